@@ -1,0 +1,114 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Base64, ConfigField, Done, HttpResponse, Object, Pairs, is_default, or_default};
+use crate::Request;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChannelSpec {
+    pub name: String,
+    /// What each connection's `config` holds.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub config: Vec<ConfigField>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub features: Vec<ChannelFeature>,
+    /// The most characters that the platform takes in one message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_text: Option<usize>,
+    /// The status that makes the platform send a webhook again, if it is not 503.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_status: Option<u16>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ChannelFeature {
+    Verify,
+    Blocks,
+    Files,
+    Persistent,
+}
+
+/// A webhook exactly as it arrived.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChannelReceive {
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub config: Object,
+    #[serde(default, deserialize_with = "or_default")]
+    pub headers: Pairs,
+    #[serde(default, deserialize_with = "or_default")]
+    pub query: Pairs,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: Base64,
+}
+
+impl Request for ChannelReceive {
+    const METHOD: &'static str = "channel/receive";
+    type Reply = Received;
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Received {
+    /// If false, the gateway answers 401 and ignores the rest.
+    pub authenticated: bool,
+    /// Sent in place of the plain 200, once the messages are stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub response: Option<HttpResponse>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub messages: Vec<InboundMessage>,
+    /// Conversations that a human has taken over: their turns and unsent replies are dropped.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub paused: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct InboundMessage {
+    /// The platform's id, by which repeats within the conversation are recognised.
+    pub id: String,
+    /// The conversation, which the reply goes `to`.
+    pub from: String,
+    pub text: String,
+    /// The person. Absent: the same as `from`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
+}
+
+/// A platform's GET handshake.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChannelVerify {
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub config: Object,
+    #[serde(default, deserialize_with = "or_default")]
+    pub query: Pairs,
+}
+
+impl Request for ChannelVerify {
+    const METHOD: &'static str = "channel/verify";
+    type Reply = Verified;
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verified {
+    /// The body to answer with. Absent: the handshake is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub challenge: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChannelDeliver {
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub config: Object,
+    pub to: String,
+    /// The same on every retry of one delivery.
+    pub key: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub text: String,
+}
+
+impl Request for ChannelDeliver {
+    const METHOD: &'static str = "channel/deliver";
+    type Reply = Done;
+}

@@ -1,0 +1,28 @@
+//! The protocol's messages, one file a capability.
+//!
+//! Unknown fields are ignored, and `null` means absent.
+
+mod channel;
+mod common;
+mod hook;
+mod host;
+mod interceptor;
+mod lifecycle;
+mod model;
+mod policy;
+mod tool;
+
+pub use self::{
+    channel::*, common::*, hook::*, host::*, interceptor::*, lifecycle::*, model::*, policy::*, tool::*,
+};
+
+/// Reads `null` as the field's default.
+fn or_default<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    <Option<T> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,55 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Classification, Context, Object, is_default, or_default};
+use crate::Request;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolSpec {
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub description: String,
+    /// A JSON Schema that the gateway holds every call's `args` to.
+    #[serde(default, deserialize_with = "or_default")]
+    pub input_schema: Object,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolCall {
+    /// The name as declared, without the plugin's prefix.
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub args: Object,
+    #[serde(default, deserialize_with = "or_default")]
+    pub ctx: Context,
+}
+
+impl Request for ToolCall {
+    const METHOD: &'static str = "tool/call";
+    type Reply = ToolResult;
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolResult {
+    pub text: String,
+    /// The tool ran and failed, and `text` says why.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub is_error: bool,
+    /// The level of this result, where it is above the plugin's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub classification: Option<Classification>,
+    /// MCP content blocks, for callers that can show more than text.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<Vec<Value>>,
+}
+
+impl ToolResult {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+}

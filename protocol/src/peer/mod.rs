@@ -1,0 +1,168 @@
+//! One end of a connection on which both ends send requests, many at once.
+//!
+//! Every call ends exactly once: a reply, a drop and a close all remove the same entry.
+
+mod frame;
+mod lines;
+mod pipes;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, oneshot};
+
+use self::{
+    frame::Outgoing,
+    state::{State, Waiter},
+};
+use crate::{Notification, Request, RpcError, messages::Cancel};
+pub use pipes::Ended;
+
+/// A handle for sending. Nothing moves until [`Peer::run`] is given the pipes.
+#[derive(Clone)]
+pub struct Peer(Arc<Shared>);
+
+/// Receives the text of each `$/progress` for one call, in order.
+pub type OnProgress = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum CallError {
+    #[error("{0}")]
+    Remote(RpcError),
+    #[error("its reply is malformed: {0}")]
+    Malformed(String),
+    #[error("the message is {bytes} bytes, over the frame limit of {limit}")]
+    TooLarge { bytes: usize, limit: usize },
+    /// The connection closed. If the request was never `delivered`, it is safe to send elsewhere.
+    #[error("{reason}")]
+    Closed { reason: Arc<str>, delivered: bool },
+}
+
+struct Shared {
+    state: Mutex<State>,
+    max_frame_bytes: usize,
+    queued: Notify,
+    written: Notify,
+}
+
+impl Peer {
+    pub fn new(max_frame_bytes: usize) -> Self {
+        let state = Mutex::default();
+        Self(Arc::new(Shared { state, max_frame_bytes, queued: Notify::new(), written: Notify::new() }))
+    }
+
+    /// Sends a request and waits for its reply. Dropping the future sends `$/cancel`.
+    pub async fn request<R: Request>(&self, request: &R) -> Result<R::Reply, CallError> {
+        self.request_with_progress(request, None).await
+    }
+
+    pub async fn request_with_progress<R: Request>(
+        &self,
+        request: &R,
+        on_progress: Option<OnProgress>,
+    ) -> Result<R::Reply, CallError> {
+        self.room().await;
+        let (reply, replied) = oneshot::channel();
+        let id = {
+            let mut state = self.0.state.lock();
+            if let Some(reason) = &state.closed {
+                return Err(CallError::Closed { reason: reason.clone(), delivered: false });
+            }
+            state.last_id += 1;
+            let id = state.last_id;
+            state.queue(&Outgoing::new(Some(id), R::METHOD, request), self.0.max_frame_bytes)?;
+            let ends_at = state.queued - 1;
+            state.waiting.insert(id, Waiter { reply, on_progress, ends_at });
+            id
+        };
+        self.0.queued.notify_one();
+        let _cancel_on_drop = OpenCall { peer: self, id };
+        let result = replied.await.expect("only this call's own drop removes its waiter unanswered")?;
+        // `null` means absent, and a result with every field absent is `{}`.
+        let json = if result.get() == RawValue::NULL.get() { "{}" } else { result.get() };
+        serde_json::from_str(json).map_err(|error| CallError::Malformed(error.to_string()))
+    }
+
+    /// Sends a notification, unless it is too large or the other end has stopped reading.
+    pub fn notify<N: Notification>(&self, notification: &N) {
+        let mut state = self.0.state.lock();
+        if state.closed.is_none()
+            && self.has_room(&state)
+            && state.queue(&Outgoing::new(None, N::METHOD, notification), self.0.max_frame_bytes).is_ok()
+        {
+            self.0.queued.notify_one();
+        }
+    }
+
+    /// Fails every waiting call and cancels every handler.
+    ///
+    /// `unread` counts the bytes that were written but never taken from the pipe, where the owner
+    /// can tell. The requests among them are reported as not delivered.
+    pub fn close(&self, reason: &str, unread: u64) {
+        let mut state = self.0.state.lock();
+        let reason = state.closed.get_or_insert_with(|| reason.into()).clone();
+        let read = state.written.saturating_sub(unread);
+        state.outgoing = Vec::new();
+        for (_, waiter) in state.waiting.drain() {
+            let closed = CallError::Closed { reason: reason.clone(), delivered: waiter.ends_at <= read };
+            _ = waiter.reply.send(Err(closed));
+        }
+        state.serving.drain().for_each(|(_, handler)| handler.cancel());
+        self.0.written.notify_waiters();
+    }
+
+    /// The id of the latest request sent. Ids rise, so it marks a moment in the connection.
+    pub fn last_id(&self) -> u64 {
+        self.0.state.lock().last_id
+    }
+
+    /// The id of the oldest request that still waits for its reply.
+    pub fn oldest_waiting(&self) -> Option<u64> {
+        self.0.state.lock().waiting.keys().min().copied()
+    }
+
+    /// Waits until everything queued has been written.
+    pub async fn flush(&self) {
+        self.until(|state| state.backlog() == 0).await;
+    }
+
+    /// Waits while the other end is a whole frame behind, which bounds what is held for it.
+    async fn room(&self) {
+        self.until(|state| self.has_room(state)).await;
+    }
+
+    fn has_room(&self, state: &State) -> bool {
+        state.backlog() <= self.0.max_frame_bytes as u64
+    }
+
+    async fn until(&self, condition: impl Fn(&State) -> bool) {
+        let holds = || {
+            let state = self.0.state.lock();
+            state.closed.is_some() || condition(&state)
+        };
+        while !holds() {
+            let written = self.0.written.notified();
+            if !holds() {
+                written.await;
+            }
+        }
+    }
+}
+
+struct OpenCall<'a> {
+    peer: &'a Peer,
+    id: u64,
+}
+
+impl Drop for OpenCall<'_> {
+    fn drop(&mut self) {
+        let unanswered = self.peer.0.state.lock().waiting.remove(&self.id).is_some();
+        if unanswered {
+            self.peer.notify(&Cancel { id: self.id.into() });
+        }
+    }
+}
