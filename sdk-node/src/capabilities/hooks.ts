@@ -1,0 +1,102 @@
+import { assertFunction, method, Registry, type Capability, type MaybePromise } from "../capability.js";
+import { assertOneOf } from "../choice.js";
+import { Context, wireContext } from "../context.js";
+import { PluginError, preview } from "../errors.js";
+import { t } from "../schema.js";
+import type { JsonObject } from "../wire/json.js";
+
+const STAGES = ["inbound", "outbound", "tool_result", "learn"] as const;
+
+export type HookStage = (typeof STAGES)[number];
+
+export interface HookOptions {
+  stages: readonly HookStage[];
+}
+
+/** A stand-in, and the value that the gateway restores in its place. */
+export interface Redaction {
+  fake: string;
+  real: string;
+}
+
+export interface HookCall {
+  readonly text: string;
+  readonly stage: HookStage;
+  /** The operator's settings for this hook. */
+  readonly settings: JsonObject;
+  /** The session's redactions before this call. */
+  readonly map: readonly Redaction[];
+  /** Gives a token such as `[EMAIL_1]` that stands for `real` throughout the session. */
+  readonly conceal: (real: string, label: string) => string;
+}
+
+/** Returns the new text, with any redactions that were not made by `conceal`. */
+export type HookHandler = (
+  call: HookCall,
+  ctx: Context,
+) => MaybePromise<string | { text: string; map?: readonly Redaction[] }>;
+
+const runParams = t.object({
+  name: t.string(),
+  stage: t.enum(STAGES),
+  text: t.string(),
+  settings: t.record().default({}),
+  map: t.array(t.object({ fake: t.string(), real: t.string() })).default([]),
+  ctx: wireContext,
+});
+
+export class Hooks implements Capability {
+  readonly #hooks = new Registry<HookOptions & { handler: HookHandler }>("hook");
+
+  readonly methods = {
+    "hook/run": method(runParams, async ({ name, stage, text, settings, map, ctx }, invocation) => {
+      const { handler } = this.#hooks.get(name);
+      const { conceal, added } = concealer(map, text);
+      const answer = await handler({ text, stage, settings, map, conceal }, new Context(invocation, ctx));
+
+      const result = typeof answer === "string" ? { text: answer } : answer;
+      if (typeof result?.text !== "string") {
+        throw new PluginError(`Hook '${name}' must return the text, but returned ${preview(answer)}.`);
+      }
+      const isNew = ({ fake, real }: Redaction) => !map.some((old) => old.fake === fake && old.real === real);
+      const redactions = added.concat(result.map?.filter(isNew) ?? []);
+      return { text: result.text, map: redactions.length > 0 ? redactions : undefined };
+    }),
+  };
+
+  add(name: string, { stages }: HookOptions, handler: HookHandler): void {
+    assertFunction(`The handler of hook '${name}', which follows its options,`, handler);
+    if (!Array.isArray(stages) || stages.length === 0) {
+      throw new TypeError(`Hook '${name}' needs a list of stages, such as { stages: ["inbound"] }.`);
+    }
+    for (const stage of stages) assertOneOf("hook stage", stage, STAGES);
+    this.#hooks.add(name, { stages, handler });
+  }
+
+  declare(): unknown[] {
+    return this.#hooks.map((name, { stages }) => ({ name, stages }));
+  }
+}
+
+function concealer(known: readonly Redaction[], text: string) {
+  const added: Redaction[] = [];
+  const tokens = new Map(known.map(({ fake, real }) => [real, fake]));
+  // Text that merely looks like a token is taken too, or the gateway would restore a secret into it.
+  const taken = new Set([...known.map(({ fake }) => fake), ...(text.match(/\[[^[\]]+_\d+\]/g) ?? [])]);
+  const lastNumbers = new Map<string, number>();
+
+  function conceal(real: string, label: string): string {
+    const existing = tokens.get(real);
+    if (existing !== undefined) return existing;
+
+    let number = (lastNumbers.get(label) ?? 0) + 1;
+    while (taken.has(`[${label}_${number}]`)) number++;
+    lastNumbers.set(label, number);
+
+    const fake = `[${label}_${number}]`;
+    tokens.set(real, fake);
+    added.push({ fake, real });
+    return fake;
+  }
+  return { conceal, added };
+}

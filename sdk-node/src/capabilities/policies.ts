@@ -1,0 +1,102 @@
+import { method, Registry, type Capability, type MaybePromise } from "../capability.js";
+import { Context, wireContext } from "../context.js";
+import { ErrorCode, PluginError, preview, ProtocolError } from "../errors.js";
+import { t } from "../schema.js";
+import type { JsonObject } from "../wire/json.js";
+
+export interface Policy {
+  /** Narrows `check` to these tools, written like grants. Without it, every tool call is checked. */
+  tools?: readonly string[];
+  check?(call: PolicyCall, ctx: Context): MaybePromise<Decision>;
+  /** Judges a message before an agent starts on it. */
+  checkRun?(run: { readonly message: string }, ctx: Context): MaybePromise<Decision>;
+}
+
+export interface PolicyCall {
+  /** The full name, such as `plugin_bills_pay`. */
+  readonly tool: string;
+  readonly shortName: string;
+  /** The plugin that offers the tool; a built-in has none. */
+  readonly plugin: string | undefined;
+  readonly args: JsonObject;
+}
+
+export interface Decision {
+  readonly decision: "allow" | "ask" | "deny";
+  readonly reason?: string;
+}
+
+export function allow(): Decision {
+  return { decision: "allow" };
+}
+
+/** Holds the call until a person approves it. */
+export function ask(reason: string): Decision {
+  return { decision: "ask", reason };
+}
+
+export function deny(reason: string): Decision {
+  return { decision: "deny", reason };
+}
+
+const checkParams = t.object({
+  name: t.string(),
+  tool: t.string(),
+  short_name: t.string().optional(),
+  plugin: t.string().optional(),
+  args: t.record().default({}),
+  ctx: wireContext,
+});
+
+const checkRunParams = t.object({ name: t.string(), message: t.string(), ctx: wireContext });
+
+export class Policies implements Capability {
+  readonly #policies = new Registry<Policy>("policy");
+
+  readonly methods = {
+    "policy/check": method(checkParams, async ({ name, tool, short_name, plugin, args, ctx }, invocation) => {
+      const policy = this.#policies.get(name);
+      if (!policy.check) throw notChecked(name, "tool calls");
+      const call = { tool, shortName: short_name ?? tool, plugin, args };
+      return explicit(name, await policy.check(call, new Context(invocation, ctx)));
+    }),
+
+    "policy/check_run": method(checkRunParams, async ({ name, message, ctx }, invocation) => {
+      const policy = this.#policies.get(name);
+      if (!policy.checkRun) throw notChecked(name, "runs");
+      return explicit(name, await policy.checkRun({ message }, new Context(invocation, ctx)));
+    }),
+  };
+
+  add(name: string, policy: Policy): void {
+    if (typeof policy?.check !== "function" && typeof policy?.checkRun !== "function") {
+      throw new TypeError(`Policy '${name}' checks nothing. Give it { check }, { checkRun } or both.`);
+    }
+    if (policy.tools && !policy.check) {
+      throw new TypeError(`Policy '${name}' lists tools but has no check. Add one, or remove the list.`);
+    }
+    this.#policies.add(name, policy);
+  }
+
+  declare(): unknown[] {
+    return this.#policies.map((name, policy) => ({
+      name,
+      tools: policy.check ? policy.tools : [],
+      checks_runs: policy.checkRun ? true : undefined,
+    }));
+  }
+}
+
+/** A forgotten `return` must never read as permission. */
+function explicit(name: string, answer: Decision | undefined): Decision {
+  if (answer && ["allow", "ask", "deny"].includes(answer.decision)) {
+    return { decision: answer.decision, reason: answer.reason };
+  }
+  throw new PluginError(
+    `Policy '${name}' must return allow(), ask(reason) or deny(reason), but returned ${preview(answer)}.`,
+  );
+}
+
+function notChecked(name: string, what: string): ProtocolError {
+  return new ProtocolError(ErrorCode.invalidParams, `Policy '${name}' does not check ${what}.`);
+}

@@ -1,0 +1,139 @@
+import { describeArguments, type Arguments, type ArgsSchema } from "../arguments.js";
+import { assertFunction, method, Registry, type Capability } from "../capability.js";
+import { raise, type Classification } from "../classification.js";
+import { Context, wireContext, type Invocation } from "../context.js";
+import { report } from "../errors.js";
+import { t } from "../schema.js";
+import { encode, type JsonObject } from "../wire/json.js";
+
+export interface ToolOptions<Schema extends ArgsSchema> {
+  /** Tells the model what the tool does and when to use it. */
+  description: string;
+  args?: Schema;
+}
+
+/** Returns a string, any JSON value (sent as JSON text), nothing, or a `ToolResult`. */
+export type ToolHandler<Args> = (args: Args, ctx: ToolContext) => unknown;
+
+/** A result with more than text. It is a class so that no JSON value can be mistaken for one. */
+export class ToolResult {
+  readonly text: string;
+  readonly isError: boolean;
+  readonly classification: Classification | undefined;
+  /** MCP content blocks. */
+  readonly content: JsonObject[] | undefined;
+
+  constructor(result: Partial<ToolResult>) {
+    this.text = result.text ?? "";
+    this.isError = result.isError ?? false;
+    this.classification = result.classification;
+    this.content = result.content;
+  }
+}
+
+export class ToolContext extends Context {
+  #raised: Classification | undefined;
+
+  override get taint(): Classification {
+    return raise(this.#raised, super.taint);
+  }
+
+  /** Classifies this call's result, even if the tool then fails. The taint never goes down. */
+  get raiseTaint(): (level: Classification) => void {
+    return (level) => {
+      this.#raised = raise(this.#raised, level);
+    };
+  }
+
+  /** @internal */
+  get raised(): Classification | undefined {
+    return this.#raised;
+  }
+}
+
+interface Tool {
+  description: string;
+  args: Arguments;
+  handler: ToolHandler<unknown>;
+}
+
+interface WireResult {
+  text: string;
+  is_error?: true;
+  classification?: Classification;
+  content?: JsonObject[];
+}
+
+const callParams = t.object({ name: t.string(), args: t.record().default({}), ctx: wireContext });
+
+export class Tools implements Capability {
+  readonly #tools = new Registry<Tool>("tool");
+
+  readonly methods = {
+    "tool/call": {
+      ...method(callParams, ({ name, args, ctx }, invocation) => {
+        const tool = this.#tools.get(name);
+        const context = new ToolContext(invocation, ctx);
+        const read = tool.args.read(args);
+        if (read instanceof Promise) return read.then((checked) => run(tool, checked, context, invocation));
+        return run(tool, read, context, invocation);
+      }),
+      replaceOversized: ({ classification }: WireResult, complaint: string): WireResult => ({
+        text: complaint,
+        is_error: true,
+        classification,
+      }),
+    },
+  };
+
+  add(name: string, { description, args }: ToolOptions<ArgsSchema>, handler: ToolHandler<unknown>): void {
+    assertFunction(`The handler of tool '${name}', which follows its options,`, handler);
+    this.#tools.add(name, { description, args: describeArguments(name, args ?? {}), handler });
+  }
+
+  declare(): unknown[] {
+    return this.#tools.map((name, { description, args }) => ({
+      name,
+      description: description ?? "",
+      input_schema: args.schema,
+    }));
+  }
+}
+
+/** Makes no promise unless the handler does, which is most of what keeps a trivial tool fast. */
+function run({ handler }: Tool, args: unknown, context: ToolContext, { call }: Invocation) {
+  const fail = (error: unknown): WireResult => {
+    // A cancelled call is already answered, and usually ends in an AbortError that is no news.
+    if (call.cancelled) throw error;
+    return { text: report(error), is_error: true, classification: context.raised };
+  };
+  try {
+    const value = handler(args, context);
+    if (!isThenable(value)) return toWireResult(value, context);
+    return Promise.resolve(value)
+      .then((resolved) => toWireResult(resolved, context))
+      .catch(fail);
+  } catch (error) {
+    return fail(error);
+  }
+}
+
+function isThenable(value: unknown): boolean {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === "function";
+}
+
+function toWireResult(value: unknown, context: ToolContext): WireResult {
+  if (!(value instanceof ToolResult)) return { text: toText(value), classification: context.raised };
+  if (value.classification) context.raiseTaint(value.classification);
+  return {
+    text: toText(value.text),
+    is_error: value.isError || undefined,
+    classification: context.raised,
+    content: value.content,
+  };
+}
+
+function toText(value: unknown): string {
+  if (typeof value === "string") return value;
+  return value == null ? "" : encode(value);
+}

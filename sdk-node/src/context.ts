@@ -1,0 +1,94 @@
+import { CLASSIFICATIONS, type Classification } from "./classification.js";
+import type { Logger } from "./log.js";
+import { t } from "./schema.js";
+import type { Call } from "./wire/call.js";
+import type { Connection } from "./wire/connection.js";
+import { encode, type JsonObject } from "./wire/json.js";
+
+/** What the gateway tells a plugin about itself in the handshake. */
+export interface PluginInfo {
+  readonly name: string;
+  /** The operator's settings for this plugin. */
+  readonly config: JsonObject;
+  /** The plugin's one writable folder, which survives updates. */
+  readonly dataDir: string;
+  readonly log: Logger;
+}
+
+/** What the SDK knows about a request apart from its params. */
+export interface Invocation {
+  readonly plugin: PluginInfo;
+  readonly connection: Connection;
+  readonly call: Call;
+}
+
+/** The `ctx` in a request's params. */
+export const wireContext = t
+  .object({
+    agent: t.string().optional(),
+    project: t.string().optional(),
+    session: t.string().optional(),
+    sender: t.string().optional(),
+    cwd: t.string().optional(),
+    taint: t.enum(CLASSIFICATIONS).default("PUBLIC"),
+    timeout_ms: t.number().optional(),
+  })
+  .optional();
+
+type WireContext = ReturnType<typeof wireContext.read>;
+
+/** The last argument of every handler: who is calling, and the plugin's own settings. */
+export class Context {
+  readonly pluginName: string;
+  /** The operator's settings for this plugin. */
+  readonly config: JsonObject;
+  /** The plugin's one writable folder, which survives updates. */
+  readonly dataDir: string;
+  readonly log: Logger;
+
+  readonly agent: string | undefined;
+  readonly project: string | undefined;
+  readonly session: string | undefined;
+  readonly sender: string | undefined;
+  readonly cwd: string | undefined;
+  /** How long the gateway waits for the answer. */
+  readonly timeoutMs: number | undefined;
+
+  readonly #taint: Classification;
+  readonly #invocation: Invocation;
+
+  /** @internal */
+  constructor(invocation: Invocation, wire?: WireContext) {
+    this.pluginName = invocation.plugin.name;
+    this.config = invocation.plugin.config;
+    this.dataDir = invocation.plugin.dataDir;
+    this.log = invocation.plugin.log;
+    this.agent = wire?.agent;
+    this.project = wire?.project;
+    this.session = wire?.session;
+    this.sender = wire?.sender;
+    this.cwd = wire?.cwd;
+    this.timeoutMs = wire?.timeout_ms;
+    this.#taint = wire?.taint ?? "PUBLIC";
+    this.#invocation = invocation;
+  }
+
+  /** The highest classification that the session has seen. */
+  get taint(): Classification {
+    return this.#taint;
+  }
+
+  /** Aborts when the gateway gives up on this call. Pass it to `fetch` and the like. */
+  get signal(): AbortSignal {
+    return this.#invocation.call.signal;
+  }
+
+  /** Reports progress on this call. From a model, it streams the next piece of the reply. */
+  get progress(): (text: string) => void {
+    // A getter, so that it can be destructured or passed on without costing each call a closure.
+    const { call, connection } = this.#invocation;
+    return (text) => {
+      if (!call.answered) connection.notify("$/progress", `{"id":${call.id},"text":${encode(String(text))}}`);
+    };
+  }
+}

@@ -1,0 +1,75 @@
+/** HTTP requests and responses, between the wire's form and the one that handlers use. */
+
+import { PluginError, preview } from "./errors.js";
+import { Mismatch, t, Type, type Values } from "./schema.js";
+import { decodeExactly } from "./wire/json.js";
+
+type Pair = [name: string, value: string];
+
+const strings = t.array(t.string());
+
+export const wirePairs = t
+  .array(
+    new Type(strings.schema, (value) => {
+      const pair = strings.read(value);
+      if (pair.length !== 2) throw new Mismatch("a name and a value", value);
+      return pair as Pair;
+    }),
+  )
+  .default([]);
+
+const base64 = new Type({ type: "string" }, (value) => {
+  if (typeof value !== "string" || !/^[\w+/-]*={0,2}$/.test(value)) throw new Mismatch("base64", value);
+  return value;
+});
+
+/** The fields of a request's params that carry the HTTP request. */
+export const wireRequest = { headers: wirePairs, query: wirePairs, body: base64.default("") };
+
+export class HttpRequest {
+  /** In order of arrival, with names in lower case. */
+  readonly headers: readonly Pair[];
+  readonly query: URLSearchParams;
+  /** The bytes exactly as they arrived, which is what a signature covers. */
+  readonly body: Buffer;
+
+  /** @internal */
+  constructor({ headers, query, body }: Values<typeof wireRequest>) {
+    this.headers = headers;
+    this.query = new URLSearchParams(query);
+    this.body = Buffer.from(body, "base64");
+  }
+
+  /** The first header of this name, in any case. */
+  header(name: string): string | undefined {
+    const wanted = name.toLowerCase();
+    return this.headers.find(([candidate]) => candidate === wanted)?.[1];
+  }
+
+  /** The body as JSON. An integer that a number would round, such as a 64-bit id, comes as a string. */
+  json(): unknown {
+    try {
+      return decodeExactly(new TextDecoder("utf-8", { fatal: true }).decode(this.body));
+    } catch (cause) {
+      throw new PluginError(`The body is not JSON: ${(cause as Error).message}`, { permanent: true, cause });
+    }
+  }
+}
+
+export interface HttpResponse {
+  status: number;
+  headers?: Record<string, string>;
+  body?: string | Uint8Array;
+}
+
+export function toWireResponse(response: HttpResponse) {
+  const { status, headers, body } = response;
+  if (!Number.isInteger(status)) {
+    throw new PluginError(`A response is like { status: 200, body: "ok" }, but got ${preview(response)}.`);
+  }
+  return {
+    status,
+    headers: headers && Object.entries(headers).map(([name, value]) => [name.toLowerCase(), String(value)]),
+    body: body == null ? undefined : Buffer.from(body).toString("base64"),
+  };
+}

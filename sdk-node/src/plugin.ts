@@ -1,0 +1,109 @@
+import type { ArgsOf, ArgsSchema } from "./arguments.js";
+import { Channels, type Channel } from "./capabilities/channels.js";
+import { Hooks, type HookHandler, type HookOptions } from "./capabilities/hooks.js";
+import { Interceptors, type InterceptorEvent, type InterceptorHandler } from "./capabilities/interceptors.js";
+import { Models, type ModelHandler } from "./capabilities/models.js";
+import { Policies, type Policy } from "./capabilities/policies.js";
+import { Tools, type ToolHandler, type ToolOptions } from "./capabilities/tools.js";
+import { assertFunction } from "./capability.js";
+import type { PluginInfo } from "./context.js";
+import { Session } from "./session.js";
+import { Connection } from "./wire/connection.js";
+import type { JsonObject } from "./wire/json.js";
+import { stdio } from "./wire/stdio.js";
+
+/** A plugin. Each registration gives both a handler and its entry in the handshake. */
+export class Plugin {
+  /** Keyed as in the handshake. */
+  readonly #capabilities = {
+    tools: new Tools(),
+    hooks: new Hooks(),
+    interceptors: new Interceptors(),
+    policies: new Policies(),
+    channels: new Channels(),
+    models: new Models(),
+  };
+  readonly #setups: ((plugin: PluginInfo) => unknown)[] = [];
+  #systemPrompt: string | undefined;
+  #announced = false;
+
+  /** Runs before the handshake is answered, and may register more. If it throws, the plugin does not start. */
+  setup(setup: (plugin: PluginInfo) => unknown): this {
+    assertFunction("The argument of setup", setup);
+    return this.#register(() => this.#setups.push(setup));
+  }
+
+  /** Sets the text added to the system prompt of agents that hold one of this plugin's tools. */
+  systemPrompt(text: string): this {
+    return this.#register(() => (this.#systemPrompt = text));
+  }
+
+  /** Offers a tool to agents. The handler's argument types follow from `options.args`. */
+  tool<Schema extends ArgsSchema = Record<never, never>>(
+    name: string,
+    options: ToolOptions<Schema>,
+    handler: ToolHandler<ArgsOf<Schema>>,
+  ): this {
+    return this.#register(() => this.#capabilities.tools.add(name, options, handler as ToolHandler<unknown>));
+  }
+
+  /** Rewrites text at the given stages, for agents that list this hook. */
+  hook(name: string, options: HookOptions, handler: HookHandler): this {
+    return this.#register(() => this.#capabilities.hooks.add(name, options, handler));
+  }
+
+  /** Changes or blocks something that the gateway is about to do. */
+  intercept<Event extends InterceptorEvent>(event: Event, handler: InterceptorHandler<Event>): this {
+    return this.#register(() => this.#capabilities.interceptors.add(event, handler));
+  }
+
+  /** Decides whether tool calls, or whole runs, may go ahead. */
+  policy(name: string, policy: Policy): this {
+    return this.#register(() => this.#capabilities.policies.add(name, policy));
+  }
+
+  /** Connects a messaging platform that calls a webhook. */
+  channel(name: string, channel: Channel): this {
+    return this.#register(() => this.#capabilities.channels.add(name, channel));
+  }
+
+  /** Answers for the models whose `api` is this name. */
+  model(api: string, handler: ModelHandler): this {
+    return this.#register(() => this.#capabilities.models.add(api, handler));
+  }
+
+  /** Serves until the gateway ends the process. A plugin that is its file's default export need not call it. */
+  run(): void {
+    const wire = stdio();
+    if (wire.owner === this) return;
+    if (wire.owner) throw new Error("Another Plugin is already running. Register everything on one Plugin.");
+    wire.owner = this;
+
+    // Node's default would end every call in flight for one forgotten await.
+    process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
+    const connection = new Connection(wire);
+    connection.serve(new Session(connection, Object.values(this.#capabilities), (info) => this.#start(info)));
+  }
+
+  #register(add: () => void): this {
+    if (this.#announced) {
+      throw new Error(
+        "The handshake is over, so the gateway would never hear of this. Register it in setup().",
+      );
+    }
+    add();
+    return this;
+  }
+
+  async #start(info: PluginInfo): Promise<JsonObject> {
+    for (const setup of this.#setups) await setup(info);
+    this.#announced = true;
+
+    const announcement: JsonObject = { system_prompt: this.#systemPrompt || undefined };
+    for (const [key, capability] of Object.entries(this.#capabilities)) {
+      const entries = capability.declare();
+      if (entries.length > 0) announcement[key] = entries;
+    }
+    return announcement;
+  }
+}

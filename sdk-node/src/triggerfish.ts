@@ -1,0 +1,92 @@
+/** Serves a module written for Triggerfish, by registering its tools on an ordinary `Plugin`. */
+
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { ToolContext } from "./capabilities/tools.js";
+import { assertFunction, type MaybePromise } from "./capability.js";
+import { raise, type Classification } from "./classification.js";
+import { PluginError } from "./errors.js";
+import type { Logger } from "./log.js";
+import { Plugin } from "./plugin.js";
+import { isObject, type JsonObject } from "./wire/json.js";
+
+export interface TriggerfishModule {
+  toolDefinitions: ToolDefinition[];
+  systemPrompt?: string;
+  createExecutor(context: PluginContext): MaybePromise<(name: string, input: JsonObject) => unknown>;
+}
+
+interface ToolDefinition {
+  name: string;
+  description: string;
+  parameters?: Record<string, JsonObject>;
+}
+
+interface PluginContext {
+  pluginName: string;
+  getSessionTaint(): Classification;
+  escalateTaint(level: Classification): void;
+  log: Logger;
+  config: JsonObject;
+}
+
+export function fromTriggerfish(module: TriggerfishModule): Plugin {
+  if (!Array.isArray(module.toolDefinitions)) {
+    throw new TypeError("A module that exports createExecutor must also export a toolDefinitions array.");
+  }
+  const plugin = new Plugin().systemPrompt(module.systemPrompt ?? "");
+  // The executor gets one context for its whole life, while calls from many sessions overlap.
+  const currentCall = new AsyncLocalStorage<ToolContext>();
+  // An escalation outside any call belongs to no session, so it classifies every later result.
+  let floor: Classification | undefined;
+
+  return plugin.setup(async ({ name: pluginName, config, log }) => {
+    const execute = await module.createExecutor({
+      pluginName,
+      config,
+      log,
+      getSessionTaint: () => currentCall.getStore()?.taint ?? floor ?? "PUBLIC",
+      escalateTaint(level) {
+        const call = currentCall.getStore();
+        if (call) call.raiseTaint(level);
+        else floor = raise(floor, level);
+      },
+    });
+    assertFunction("What createExecutor returns", execute);
+
+    for (const { name, description, parameters } of module.toolDefinitions) {
+      plugin.tool(name, { description, args: toJsonSchema(parameters ?? {}) }, async (input, call) => {
+        if (floor) call.raiseTaint(floor);
+        const result = await currentCall.run(call, execute, name, input);
+        if (result === null) {
+          throw new PluginError(
+            `Unknown tool '${name}': it is in toolDefinitions, but the executor gave null.`,
+          );
+        }
+        const level = classificationIn(result);
+        if (level != null) call.raiseTaint(level as Classification);
+        return result;
+      });
+    }
+  });
+}
+
+/** Triggerfish marks each parameter `required`, where JSON Schema lists them on the object. */
+function toJsonSchema(parameters: Record<string, JsonObject>) {
+  const properties: JsonObject = {};
+  const required: string[] = [];
+  for (const [name, parameter] of Object.entries(parameters)) {
+    properties[name] =
+      typeof parameter.required === "boolean" ? { ...parameter, required: undefined } : parameter;
+    if (parameter.required === true) required.push(name);
+  }
+  return { type: "object" as const, properties, ...(required.length > 0 && { required }) };
+}
+
+function classificationIn(result: unknown): unknown {
+  try {
+    const value: unknown = typeof result === "string" ? JSON.parse(result) : result;
+    return isObject(value) ? value._classification : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,28 @@
+/** One request from the gateway, from its arrival to its one answer. */
+export class Call {
+  /** The request's id as JSON text, so that it is echoed exactly. */
+  readonly id: string;
+  answered = false;
+  #cancelled = false;
+  #controller: AbortController | undefined;
+
+  constructor(id: string) {
+    this.id = id;
+  }
+
+  get cancelled(): boolean {
+    return this.#cancelled;
+  }
+
+  /** Made on first use: an AbortController costs more than a whole trivial call. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#cancelled) this.#controller.abort();
+    return this.#controller.signal;
+  }
+
+  cancel(): void {
+    this.#cancelled = true;
+    this.#controller?.abort();
+  }
+}
