@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { extname, join } from "node:path";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { folderWith, Host, ROOT } from "./host.js";
+
+const secret = "hush";
+const sign = (body) => createHmac("sha256", secret).update(body).digest("hex");
+const reply = { to: "chat", key: "k1", text: "Hello" };
+
+function example(context, file) {
+  const source = readFileSync(join(ROOT, "examples/plugins", file), "utf8");
+  return new Host(context, folderWith(context, { [`main${extname(file)}`]: source }));
+}
+
+async function webhook(context) {
+  const host = example(context, "signed_webhook.ts");
+  await host.initialize();
+  const name = "signed_webhook";
+  return {
+    folder: host.folder,
+    receive: (body, signature = sign(body)) =>
+      host.request("channel/receive", {
+        name,
+        config: { secret },
+        headers: [["x-signature", signature]],
+        body: Buffer.from(body).toString("base64"),
+      }),
+    deliver: (base_url) => host.request("channel/deliver", { name, config: { secret, base_url }, ...reply }),
+  };
+}
+
+test("signed_webhook takes a signed message, keeping a 64-bit id exact", async (context) => {
+  const { receive } = await webhook(context);
+  const body = String.raw`{"id": 823475887319941131, "from": 7, "text": "\"823475887319941131\\"}`;
+  assert.deepEqual(await receive(body), {
+    authenticated: true,
+    messages: [{ id: "823475887319941131", from: "7", text: '"823475887319941131\\' }],
+  });
+  for (const signature of ["", "abc", sign("other")]) {
+    assert.deepEqual(await receive(body, signature), { authenticated: false });
+  }
+});
+
+test("signed_webhook refuses any other body for good", async (context) => {
+  const { receive } = await webhook(context);
+  for (const body of ["", "{", "null", "[]", '{"id": 1, "from": "chat"}']) {
+    assert.deepEqual((await receive(body)).error.data, { permanent: true });
+  }
+});
+
+test("signed_webhook keeps replies in a file when it has no address", async (context) => {
+  const { deliver, folder } = await webhook(context);
+  assert.deepEqual(await deliver(), {});
+  assert.equal(readFileSync(join(folder, "replies.jsonl"), "utf8"), `${JSON.stringify(reply)}\n`);
+});
+
+test("signed_webhook posts a signed reply, and tells which failures to retry", async (context) => {
+  const answers = [[200], [429, { "retry-after": "2" }], [503], [404]];
+  const seen = [];
+  const server = createServer(async (request, response) => {
+    seen.push([request.method, request.headers["x-signature"], await text(request)]);
+    response.writeHead(...answers.shift()).end();
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  context.after(() => server.close());
+  const url = `http://127.0.0.1:${server.address().port}`;
+
+  const { deliver } = await webhook(context);
+  assert.deepEqual(await deliver(url), {});
+  assert.deepEqual(seen, [["POST", sign(JSON.stringify(reply)), JSON.stringify(reply)]]);
+  assert.deepEqual((await deliver(url)).error.data, { retry_after_ms: 2000 });
+  assert.deepEqual((await deliver(url)).error, { code: -32000, message: "base_url answered 503." });
+  assert.deepEqual((await deliver(url)).error.data, { permanent: true });
+});
+
+test("spending_limit denies amounts over the limit, however they are written", async (context) => {
+  const host = example(context, "spending_limit.js");
+  await host.initialize();
+  const check = (amount) =>
+    host.request("policy/check", { name: "spending_limit", tool: "pay", args: { amount } });
+  assert.deepEqual(await check(501), {
+    decision: "deny",
+    reason: "The amount 501 is over the spending limit of 500.",
+  });
+  const verdicts = await Promise.all([undefined, 500, "500", "501", "1,000", [1]].map(check));
+  assert.equal(verdicts.map(({ decision }) => decision).join(" "), "allow allow allow deny deny deny");
+});
+
+test("spending_limit does not start with a limit that is no number", async (context) => {
+  const { error } = await example(context, "spending_limit.js").initialize({ config: { limit: "lots" } });
+  assert.equal(error.message, 'limit is "lots". Set it to a number, such as 500.');
+});

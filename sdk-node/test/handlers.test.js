@@ -1,0 +1,107 @@
+// What the SDK makes of answers that the shared wire fixture never gives.
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { pluginWith } from "./host.js";
+
+async function started(context, registrations, params) {
+  const host = pluginWith(context, registrations);
+  await host.initialize(params);
+  return host;
+}
+
+test("a ToolResult is a full result, and a look-alike object is JSON", async (context) => {
+  const host = await started(
+    context,
+    `const fields = { text: "no", isError: true };
+     plugin.tool("full", {}, () => new ToolResult({ ...fields, classification: "INTERNAL", content: [{ a: 1 }] }));
+     plugin.tool("plain", {}, () => fields);`,
+  );
+  const full = { text: "no", is_error: true, classification: "INTERNAL", content: [{ a: 1 }] };
+  assert.deepEqual(await host.call("full"), full);
+  assert.deepEqual(await host.call("plain"), { text: '{"text":"no","isError":true}' });
+});
+
+test("a raised taint survives a lower raise, a failure and the frame limit", async (context) => {
+  const host = await started(
+    context,
+    `plugin.tool("secret", {}, async ({ fail }, { raiseTaint }) => {
+       raiseTaint("RESTRICTED");
+       raiseTaint("INTERNAL");
+       if (fail) throw new PluginError("no");
+       return "é".repeat(600);
+     });`,
+    { max_frame_bytes: 1000 },
+  );
+  const flags = { is_error: true, classification: "RESTRICTED" };
+  assert.deepEqual(await host.call("secret", { fail: true }), { text: "no", ...flags });
+  const { text, ...rest } = await host.call("secret");
+  assert.match(text, /over the limit of 1000 bytes/);
+  assert.deepEqual(rest, flags);
+  assert.deepEqual(await host.close(), { status: 0, stderr: "" });
+});
+
+test("only a lone surrogate is replaced, not text that spells its escape", async (context) => {
+  const host = await started(context, `plugin.tool("echo", {}, ({ text }) => text);`);
+  assert.deepEqual(await host.call("echo", { text: "\\ud83d \\\ud83d 😀" }), { text: "\\ud83d \\\ufffd 😀" });
+});
+
+test("fields that JSON refuses are still logged", async (context) => {
+  const host = await started(
+    context,
+    `plugin.tool("log", {}, (_, { log }) => log.warn("big", { size: 1n }));`,
+  );
+  assert.deepEqual(await host.call("log"), { text: "" });
+  assert.deepEqual(host.notifications, [{ level: "warn", message: "big", fields: { size: "1n" } }]);
+});
+
+test("a policy that forgets to decide does not allow", async (context) => {
+  const host = await started(context, `plugin.policy("vague", { check: () => true });`);
+  const { error } = await host.request("policy/check", { name: "vague", tool: "pay", short_name: "pay" });
+  assert.equal(error.code, -32000);
+  assert.match(error.message, /must return allow\(\), ask\(reason\) or deny\(reason\), but returned true/);
+});
+
+test("an interceptor that throws leaves no half-made change", async (context) => {
+  const host = await started(
+    context,
+    `plugin.intercept("chat.params", (data) => { data.model = "half"; throw new Error("boom"); });
+     plugin.intercept("chat.params", (data) => ({ data: { ...data, temperature: 0 } }));`,
+  );
+  assert.deepEqual(
+    await host.request("interceptor/run", { event: "chat.params", data: { model: "whole" } }),
+    {
+      data: { model: "whole", temperature: 0 },
+    },
+  );
+});
+
+test("a new token avoids the session's and those already in the text", async (context) => {
+  const host = await started(
+    context,
+    `plugin.hook("hide", { stages: ["inbound"] }, ({ text, conceal }) => text.replace("x", conceal("x", "ID")));`,
+  );
+  const params = { name: "hide", stage: "inbound", text: "[ID_2] x", map: [{ fake: "[ID_1]", real: "y" }] };
+  assert.deepEqual(await host.request("hook/run", params), {
+    text: "[ID_2] [ID_3]",
+    map: [{ fake: "[ID_3]", real: "x" }],
+  });
+});
+
+test("a channel is authenticated by true alone", async (context) => {
+  const host = await started(
+    context,
+    `plugin.channel("loose", { authenticate: () => "wrong signature", parse: () => [], deliver() {} });`,
+  );
+  assert.deepEqual(await host.request("channel/receive", { name: "loose" }), { authenticated: false });
+});
+
+test("a model may give its own finish reason and usage", async (context) => {
+  const rest = { finish_reason: "length", usage: { prompt_tokens: 3, completion_tokens: 1 } };
+  const completion = JSON.stringify({ message: { content: "cut" }, ...rest });
+  const host = await started(context, `plugin.model("short", () => (${completion}));`);
+  assert.deepEqual(await host.request("model/chat", { api: "short", messages: [] }), {
+    message: { role: "assistant", content: "cut" },
+    ...rest,
+  });
+});
