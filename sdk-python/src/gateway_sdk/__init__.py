@@ -1,0 +1,58 @@
+"""Write gateway plugins in Python. The names in `__all__` are the whole public API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .capabilities.tools import ToolContext, ToolResult
+from .context import Classification, Context
+from .errors import PluginError
+from .log import Logger
+from .plugin import Plugin
+from .wire import stdio
+
+__all__ = [
+    "Channel",
+    "Classification",
+    "Context",
+    "Decision",
+    "Delivery",
+    "Event",
+    "HookCall",
+    "Inbound",
+    "Logger",
+    "Message",
+    "ModelCall",
+    "Plugin",
+    "PluginError",
+    "PolicyCall",
+    "Response",
+    "RunCall",
+    "ToolContext",
+    "ToolResult",
+    "Webhook",
+]
+
+if TYPE_CHECKING:
+    from .capabilities.hooks import HookCall
+    from .capabilities.interceptors import Event
+    from .capabilities.models import ModelCall
+    from .capabilities.policies import Decision, PolicyCall, RunCall
+    from .messaging import Channel, Delivery, Inbound, Message, Response, Webhook
+else:
+    # The SDK is compiled at every start, so a plugin loads only the parts that it names.
+    _LAZY = {
+        ".capabilities.hooks": ("HookCall",),
+        ".capabilities.interceptors": ("Event",),
+        ".capabilities.models": ("ModelCall",),
+        ".capabilities.policies": ("Decision", "PolicyCall", "RunCall"),
+        ".messaging": ("Channel", "Delivery", "Inbound", "Message", "Response", "Webhook"),
+    }
+
+    def __getattr__(name):
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(module, __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+stdio.claim_for_script()

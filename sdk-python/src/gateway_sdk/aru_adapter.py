@@ -1,0 +1,74 @@
+"""Runs a plugin written for Aru on the SDK's own registry."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from aru.plugins import HookEvent, Hooks, PluginInput
+
+from .capabilities.interceptors import EVENTS, Event
+from .errors import require_known
+from .plugin import Plugin
+
+_RENAMED = {"session.compact.before": "session.compact"}
+_NEVER_FIRED = ("config", "event", "tool.execute.failure")
+
+
+def adapt(factory: Callable[..., object]) -> Plugin:
+    plugin = Plugin()
+
+    async def register_later(hooks: Awaitable[object]) -> None:
+        _register(plugin, await hooks)
+
+    @plugin.setup
+    def load() -> Awaitable[None] | None:
+        context = PluginInput(directory=str(plugin.data_dir), config=plugin.config)
+        hooks = factory(context, plugin.config)
+        if inspect.isawaitable(hooks):
+            return register_later(hooks)
+        _register(plugin, hooks)
+        return None
+
+    return plugin
+
+
+def _register(plugin: Plugin, hooks: object) -> None:
+    if not isinstance(hooks, Hooks):
+        raise TypeError(f"plugin(ctx, options) must return Hooks, not {type(hooks).__name__}")
+    for name, function in hooks.tools.items():
+        plugin.tool(name=name)(function)
+    for name, handler in hooks.handlers:
+        require_known("hook", name, (*EVENTS, *_RENAMED, *_NEVER_FIRED))
+        if name in _NEVER_FIRED:
+            plugin.log.warning(f"Aru's {name!r} hook never fires here, so its handler is unused")
+        else:
+            plugin.interceptor(_RENAMED.get(name, name))(partial(_intercept, name, handler))
+
+
+def _intercept(
+    name: str, handler: Callable[[HookEvent], object], event: Event
+) -> Awaitable[None] | None:
+    async def finish(outcome: Awaitable[object]) -> None:
+        with _as_in_aru(event):
+            await outcome
+
+    with _as_in_aru(event):
+        outcome = handler(HookEvent(name, event.data))
+    return finish(outcome) if inspect.isawaitable(outcome) else None
+
+
+@contextmanager
+def _as_in_aru(event: Event) -> Iterator[None]:
+    """While a handler runs, a tool goes by its short name and `PermissionError` blocks."""
+    full_name = event.data.get("tool_name")
+    if full_name:
+        event.data["tool_name"] = event.data.get("short_name") or full_name
+    try:
+        yield
+    except PermissionError as refusal:
+        event.block(str(refusal))
+    if full_name:
+        event.data["tool_name"] = full_name

@@ -1,0 +1,43 @@
+"""One module a capability: its handlers, its entry in the handshake, and its wire methods."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, TypeVar
+
+from ..errors import ProtocolError
+from ..wire.request import Method, Request
+
+T = TypeVar("T")
+
+
+class Capability(ABC):
+    key: ClassVar[str]
+    """Its name in the handshake."""
+
+    @abstractmethod
+    def declare(self) -> list[object]:
+        """Its entries in the handshake."""
+
+    @abstractmethod
+    def methods(self) -> dict[str, Method]:
+        """The requests that it answers."""
+
+
+class Named(dict[str, T]):
+    """Handlers of one kind, by name, in the order of registration."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def add(self, name: str, entry: T) -> None:
+        if name in self:
+            raise ValueError(f"the {self._kind} {name!r} is registered twice; rename one")
+        self[name] = entry
+
+    def named_by(self, request: Request, key: str = "name") -> T:
+        name = request.required(key, str)
+        if name not in self:
+            known = ", ".join(self) or "none"
+            raise ProtocolError(f"unknown {self._kind} {name!r}; this plugin has: {known}")
+        return self[name]

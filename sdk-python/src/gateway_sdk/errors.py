@@ -1,0 +1,86 @@
+"""Errors that a plugin raises, and how any error is reported."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Collection
+from typing import Any
+
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+HANDLER_FAILED = -32000
+CANCELLED = -32800
+
+_MACHINERY = (os.path.dirname(__file__) + os.sep, "<frozen importlib")
+
+
+class PluginError(Exception):
+    """An expected failure: its message reaches the caller, and no stack trace is logged.
+
+    `retry_after_ms` asks the gateway to wait before it tries again; `permanent`, not to try again.
+    """
+
+    def __init__(
+        self, message: str, *, retry_after_ms: int | None = None, permanent: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.retry_after_ms = retry_after_ms
+        self.permanent = permanent
+
+
+class ProtocolError(Exception):
+    """A request that the SDK refuses before any handler sees it."""
+
+    def __init__(self, message: str, code: int = INVALID_PARAMS) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def report(error: BaseException) -> str:
+    """Log the trace of an unexpected error, and give the message for the caller."""
+    if not isinstance(error, PluginError | ProtocolError):
+        print_trace(error)
+    if isinstance(error, KeyError | SystemExit):  # Their text alone is a bare key or number.
+        return f"{type(error).__name__}: {error}"
+    return str(error) or type(error).__name__
+
+
+def to_error_object(error: BaseException) -> dict[str, Any]:
+    """Report an error, and give it in JSON-RPC's shape."""
+    code = error.code if isinstance(error, ProtocolError) else HANDLER_FAILED
+    data: dict[str, Any] = {}
+    if isinstance(error, PluginError):
+        if error.retry_after_ms is not None:
+            data["retry_after_ms"] = error.retry_after_ms
+        if error.permanent:
+            data["permanent"] = True
+    return {"code": code, "message": report(error)} | ({"data": data} if data else {})
+
+
+def print_trace(error: BaseException) -> None:
+    """Write a traceback to the plugin's log, without the SDK's own frames."""
+    from traceback import TracebackException
+
+    trace = TracebackException.from_exception(error)
+    link: TracebackException | None = trace
+    while link:
+        link.stack[:] = [frame for frame in link.stack if not _is_machinery(frame.filename)]
+        link = link.__cause__ or link.__context__
+    sys.stderr.write("".join(trace.format()))
+
+
+def _is_machinery(file: str) -> bool:
+    return file.startswith(_MACHINERY) or os.path.basename(file) == "gateway_load.py"
+
+
+def require_known(kind: str, name: object, known: Collection[str]) -> None:
+    """Refuse a misspelt name, suggesting the nearest known one."""
+    if name in known:
+        return
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(str(name), known, n=1)
+    suggestion = f"did you mean {nearest[0]!r}? " if nearest else ""
+    raise ValueError(f"unknown {kind} {name!r}; {suggestion}choose from: {', '.join(known)}")

@@ -1,0 +1,58 @@
+"""Imports a plugin's entry file and finds the plugin in it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from types import ModuleType
+
+from .plugin import Plugin
+
+
+def load_plugin(entry: str) -> Plugin:
+    module = _import_entry(os.path.abspath(entry))
+    exported = getattr(module, "plugin", None)
+    if isinstance(exported, Plugin):
+        return exported
+    plugins = {value for value in vars(module).values() if isinstance(value, Plugin)}
+    if len(plugins) == 1:
+        return plugins.pop()
+    if callable(exported):
+        from .aru_adapter import adapt
+
+        return adapt(exported)
+    sys.exit(
+        f"{entry} exports no `plugin`: write `plugin = Plugin()` at its top level, "
+        "or define `plugin(ctx, options)` as for Aru"
+    )
+
+
+def _import_entry(path: str) -> ModuleType:
+    folder, file = os.path.split(path)
+    name = os.path.splitext(file)[0]
+    if name.isidentifier() and name not in sys.modules and find_spec(name) is None:
+        # Under its own name, a sibling that imports the entry does not run it a second time.
+        sys.path.insert(_after_standard_library(), folder)
+    else:
+        # A plugin called `json.py` or `redis.py` must still be able to import its namesake.
+        name = "gateway_entry"
+        sys.path.append(folder)
+
+    spec = spec_from_file_location(
+        name, path, loader=SourceFileLoader(name, path), submodule_search_locations=[folder]
+    )
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _after_standard_library() -> int:
+    """Where siblings go on the path: before installed packages, but after the standard library."""
+    for index, folder in enumerate(sys.path):
+        if "lib-dynload" in folder:
+            return index + 1
+    return len(sys.path)

@@ -1,0 +1,192 @@
+"""The object that a plugin registers its handlers on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
+
+from .capabilities.tools import Tools
+from .errors import require_known
+from .log import Logger
+from .registry import Registry
+from .wire import stdio
+from .wire.connection import Connection
+from .wire.server import Server
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from .capabilities.hooks import Hook
+    from .capabilities.interceptors import Interceptor
+    from .capabilities.models import Model
+    from .capabilities.policies import Check, RunCheck
+    from .messaging import Channel
+
+AnyFunction = TypeVar("AnyFunction", bound=Callable[..., object])
+SetupFunction = TypeVar("SetupFunction", bound=Callable[[], object])
+HookFunction = TypeVar("HookFunction", bound="Hook")
+InterceptorFunction = TypeVar("InterceptorFunction", bound="Interceptor")
+CheckFunction = TypeVar("CheckFunction", bound="Check")
+RunCheckFunction = TypeVar("RunCheckFunction", bound="RunCheck")
+ModelFunction = TypeVar("ModelFunction", bound="Model")
+ChannelClass = TypeVar("ChannelClass", bound="type[Channel]")
+
+
+class Plugin:
+    """A plugin. Each decorator both registers a handler and declares it to the gateway.
+
+    A handler may be plain or async, and goes by its function's name unless given another.
+    `system_prompt` is added for agents that hold one of the plugin's tools.
+    """
+
+    def __init__(self, *, system_prompt: str | None = None) -> None:
+        self.system_prompt = system_prompt
+        self.log = Logger()
+        self._registry = Registry()
+
+    @property
+    def name(self) -> str:
+        return self._registry.settings.name
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The operator's `config` table for this plugin."""
+        return self._registry.settings.config
+
+    @property
+    def data_dir(self) -> Path:
+        """The plugin's one writable folder, which survives updates."""
+        from pathlib import Path
+
+        return Path(self._registry.settings.data_dir)
+
+    def setup(self, function: SetupFunction, /) -> SetupFunction:
+        """Run a function once the config is known, before any call. It may register handlers."""
+        self._registry.setups.append(function)
+        return function
+
+    @overload
+    def tool(self, function: AnyFunction, /) -> AnyFunction: ...
+    @overload
+    def tool(
+        self,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        input_schema: dict[str, Any] | None = None,
+    ) -> Callable[[AnyFunction], AnyFunction]: ...
+    def tool(
+        self,
+        function: Callable[..., object] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        input_schema: dict[str, Any] | None = None,
+    ) -> object:
+        """Offer a function as a tool, described by its signature and docstring."""
+        tools = self._registry.capability(Tools)
+        add = partial(tools.add, description=description, input_schema=input_schema)
+        return _register(add, name, function)
+
+    def hook(
+        self, stage: str, /, *more_stages: str, name: str | None = None
+    ) -> Callable[[HookFunction], HookFunction]:
+        """Rewrite text at these stages: `inbound`, `outbound`, `tool_result` or `learn`."""
+        from .capabilities.hooks import STAGES, Hooks
+
+        stages = [stage, *more_stages]
+        for each in stages:
+            require_known("hook stage", each, STAGES)
+        return _decorator(partial(self._registry.capability(Hooks).add, stages=stages), name)
+
+    def interceptor(self, event: str, /) -> Callable[[InterceptorFunction], InterceptorFunction]:
+        """Change or block an event, such as `tool.execute.before`."""
+        from .capabilities.interceptors import EVENTS, Interceptors
+
+        require_known("interceptor event", event, EVENTS)
+        return _decorator(self._registry.capability(Interceptors).add, event)
+
+    @overload
+    def policy(self, function: CheckFunction, /) -> CheckFunction: ...
+    @overload
+    def policy(
+        self, /, *, name: str | None = None, tools: Sequence[str] | None = None
+    ) -> Callable[[CheckFunction], CheckFunction]: ...
+    def policy(
+        self,
+        function: Check | None = None,
+        /,
+        *,
+        name: str | None = None,
+        tools: Sequence[str] | None = None,
+    ) -> object:
+        """Judge tool calls: all of them, or those of `tools`, which are written like grants."""
+        from .capabilities.policies import Policies
+
+        add = partial(self._registry.capability(Policies).add_check, tools=tools)
+        return _register(add, name, function)
+
+    @overload
+    def run_policy(self, function: RunCheckFunction, /) -> RunCheckFunction: ...
+    @overload
+    def run_policy(
+        self, /, *, name: str | None = None
+    ) -> Callable[[RunCheckFunction], RunCheckFunction]: ...
+    def run_policy(self, function: RunCheck | None = None, /, *, name: str | None = None) -> object:
+        """Judge turns before they start. With the name of a `policy`, the two are one policy."""
+        from .capabilities.policies import Policies
+
+        return _register(self._registry.capability(Policies).add_run_check, name, function)
+
+    def channel(
+        self,
+        name: str,
+        /,
+        *,
+        config: Sequence[Mapping[str, Any]] = (),
+        max_text: int | None = None,
+        retry_status: int | None = None,
+    ) -> Callable[[ChannelClass], ChannelClass]:
+        """Offer a subclass of `Channel`. One instance serves all of its connections."""
+        from .capabilities.channels import Channels
+
+        options = {"config": config, "max_text": max_text, "retry_status": retry_status}
+        return _decorator(partial(self._registry.capability(Channels).add, options=options), name)
+
+    @overload
+    def model(self, function: ModelFunction, /) -> ModelFunction: ...
+    @overload
+    def model(self, /, *, api: str | None = None) -> Callable[[ModelFunction], ModelFunction]: ...
+    def model(self, function: Model | None = None, /, *, api: str | None = None) -> object:
+        """Offer a model, which the operator selects by its `api`."""
+        from .capabilities.models import Models
+
+        return _register(self._registry.capability(Models).add, api, function)
+
+    def run(self) -> NoReturn:
+        """Serve the gateway until it hangs up. Only a plugin started by `command` must call it."""
+        connection = Connection(*stdio.claim())
+        self.log._notify = connection.notify
+        initialize = partial(self._registry.initialize, connection, lambda: self.system_prompt)
+        Server(connection, initialize, self._registry.methods).serve()
+
+
+def _register(add: Callable[[str, Any], None], name: str | None, function: object) -> object:
+    """Serve both `@plugin.tool` and `@plugin.tool(name=...)`."""
+    decorate: Callable[[Any], object] = _decorator(add, name)
+    return decorate if function is None else decorate(function)
+
+
+def _decorator(
+    add: Callable[[str, Any], None], name: str | None
+) -> Callable[[AnyFunction], AnyFunction]:
+    def decorate(handler: AnyFunction) -> AnyFunction:
+        if not callable(handler):
+            raise TypeError(f"expected a function, not {handler!r}; give options by keyword")
+        add(name or handler.__name__, handler)
+        return handler
+
+    return decorate

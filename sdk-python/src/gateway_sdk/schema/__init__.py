@@ -1,0 +1,1 @@
+"""JSON Schemas from Python signatures, and arguments back into Python values."""

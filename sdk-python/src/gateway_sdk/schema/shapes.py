@@ -1,0 +1,145 @@
+"""A shape pairs a JSON Schema with the function that turns matching JSON into a Python value."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..wire.encoding import to_json
+from ..wire.request import Json
+
+_TYPE_NAMES = {
+    str: "string",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+
+
+class MismatchError(Exception):
+    """A value that does not fit its shape. `path` leads to it from the arguments."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.path: list[str] = []
+
+
+@dataclass(frozen=True)
+class Shape:
+    schema: Json
+    convert: Callable[[Any], Any]
+
+    def described(self, description: str) -> Shape:
+        return Shape(self.schema | {"description": description}, self.convert)
+
+    def with_default(self, default: object) -> Shape:
+        # A default that is no JSON, such as a sentinel, still applies; it is only not shown.
+        with suppress(TypeError):
+            if default is not None:
+                return Shape(self.schema | {"default": json.loads(to_json(default))}, self.convert)
+        return self
+
+
+ANYTHING = Shape({}, lambda value: value)
+
+
+def primitive(kind: type) -> Shape:
+    def convert(value: Any) -> Any:
+        if type(value) is kind:
+            return value
+        # JSON has one kind of number: 2 is a float, and 2.0 an integer.
+        if (kind is float and type(value) is int and value.bit_length() < 1024) or (
+            kind is int and type(value) is float and value.is_integer()
+        ):
+            return kind(value)
+        raise MismatchError(f"must be of type {_TYPE_NAMES[kind]}, not {_TYPE_NAMES[type(value)]}")
+
+    return Shape({"type": _TYPE_NAMES[kind]}, convert)
+
+
+def choice(members: Iterable[object]) -> Shape:
+    """One of a few literals or enum members."""
+    options = [(json.loads(to_json(member)), member) for member in members]
+    values = [value for value, _ in options]
+
+    def convert(given: Any) -> Any:
+        for value, member in options:
+            if given == value and isinstance(given, bool) == isinstance(value, bool):
+                return member
+        raise MismatchError(f"must be one of {to_json(values)}")
+
+    names = {_TYPE_NAMES[type(value)] for value in values}
+    return Shape(({"type": names.pop()} if len(names) == 1 else {}) | {"enum": values}, convert)
+
+
+def union(alternatives: list[Shape]) -> Shape:
+    def convert(value: Any) -> Any:
+        mismatches = []
+        for alternative in alternatives:
+            try:
+                return alternative.convert(value)
+            except MismatchError as mismatch:
+                mismatches.append(mismatch)
+        # The alternative that got furthest is most likely the one that was meant.
+        raise max(mismatches, key=lambda mismatch: len(mismatch.path))
+
+    return Shape({"anyOf": [alternative.schema for alternative in alternatives]}, convert)
+
+
+def array(item: Shape, build: Callable[[Iterable[Any]], object]) -> Shape:
+    check = primitive(list).convert
+
+    def convert(value: Any) -> Any:
+        return build(_within(str(index), item, each) for index, each in enumerate(check(value)))
+
+    return Shape({"type": "array", "items": item.schema}, convert)
+
+
+def mapping(item: Shape) -> Shape:
+    check = primitive(dict).convert
+
+    def convert(value: Any) -> Any:
+        return {key: _within(key, item, each) for key, each in check(value).items()}
+
+    values = {"additionalProperties": item.schema} if item.schema else {}
+    return Shape({"type": "object", **values}, convert)
+
+
+def record(fields: dict[str, Shape], required: list[str]) -> Shape:
+    """An object with known keys, converted to a dict. Other keys are dropped."""
+    check = primitive(dict).convert
+
+    def convert(value: Any) -> Any:
+        check(value)
+        converted = {}
+        for key, shape in fields.items():
+            if key in value:
+                try:
+                    converted[key] = shape.convert(value[key])
+                except MismatchError as mismatch:
+                    if value[key] is None and key not in required:
+                        continue  # On the wire, null means absent.
+                    mismatch.path.insert(0, key)
+                    raise
+            elif key in required:
+                missing = MismatchError("is missing")
+                missing.path.append(key)
+                raise missing
+        return converted
+
+    schema = {"type": "object", "properties": {key: shape.schema for key, shape in fields.items()}}
+    return Shape(schema | ({"required": required} if required else {}), convert)
+
+
+def _within(key: str, shape: Shape, value: object) -> Any:
+    try:
+        return shape.convert(value)
+    except MismatchError as mismatch:
+        mismatch.path.insert(0, key)
+        raise

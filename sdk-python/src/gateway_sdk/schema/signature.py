@@ -1,0 +1,86 @@
+"""What a function's signature and docstring say about it as a tool."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from inspect import Parameter
+from types import SimpleNamespace, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from ..context import Context
+from ..errors import ProtocolError
+from ..wire.request import Json
+from . import shapes
+from .annotations import shape_of
+from .docstrings import split_docstring
+from .shapes import MismatchError
+
+
+class Signature:
+    """With `convert` off, for a tool that brings its own schema, arguments stay as they came."""
+
+    def __init__(self, function: Callable[..., object], *, convert: bool) -> None:
+        source = inspect.unwrap(function.func if isinstance(function, partial) else function)
+        self.description, notes = split_docstring(inspect.getdoc(source) or "")
+        self.context_parameter: str | None = None
+        self._takes_others = False
+
+        fields, required = {}, []
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL):
+                raise TypeError(f"`{name}` is positional, but a tool gets its arguments by name")
+            if parameter.kind is Parameter.VAR_KEYWORD:
+                self._takes_others = True
+                continue
+            try:
+                annotation = _resolve(parameter, source)
+                if _is_context(annotation):
+                    self.context_parameter = name
+                    continue
+                shape = shape_of(annotation) if convert else shapes.ANYTHING
+            except NameError as problem:
+                raise TypeError(
+                    f"in the type of `{name}`, {problem}; define it at module level, above the tool"
+                ) from None
+            except TypeError as problem:
+                raise TypeError(
+                    f"in the type of `{name}`, {problem}; use a JSON type, or pass input_schema"
+                ) from None
+            if name in notes and "description" not in shape.schema:
+                shape = shape.described(notes[name])
+            if parameter.default is Parameter.empty:
+                required.append(name)
+            else:
+                shape = shape.with_default(parameter.default)
+            fields[name] = shape
+
+        self._record = shapes.record(fields, required)
+        self.schema = self._record.schema
+
+    def bind(self, args: Json) -> Json:
+        """The keyword arguments for one call."""
+        try:
+            arguments: Json = self._record.convert(args)
+        except MismatchError as mismatch:
+            raise ProtocolError(f"the argument `{'.'.join(mismatch.path)}` {mismatch}") from None
+        if self._takes_others:
+            known = self.schema["properties"]
+            arguments |= {key: value for key, value in args.items() if key not in known}
+        return arguments
+
+
+def _resolve(parameter: Parameter, function: object) -> Any:
+    """Evaluate one annotation alone, since the return type may exist only for type checkers."""
+    if parameter.annotation is Parameter.empty:
+        return Any
+    namespace = getattr(function, "__globals__", None) or vars(inspect.getmodule(function))
+    holder = SimpleNamespace(__annotations__={"type": parameter.annotation})
+    return get_type_hints(holder, namespace, include_extras=True)["type"]
+
+
+def _is_context(annotation: object) -> bool:
+    if get_origin(annotation) in (Union, UnionType):
+        return any(_is_context(alternative) for alternative in get_args(annotation))
+    return Context in getattr(annotation, "__mro__", ())

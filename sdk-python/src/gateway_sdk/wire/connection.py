@@ -1,0 +1,84 @@
+"""Messages in and out, one a line."""
+
+from __future__ import annotations
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .encoding import to_json, to_utf8
+from .workers import Workers
+
+DEFAULT_MAX_FRAME_BYTES = 16 * 1024 * 1024
+_CHUNK_BYTES = 64 * 1024  # What a pipe holds.
+
+
+class Connection:
+    """Both directions of the wire. One thread reads; any thread may send."""
+
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        self.workers = Workers()
+        self.max_frame_bytes = DEFAULT_MAX_FRAME_BYTES
+        self._incoming = incoming
+        self._outgoing = outgoing
+        self._frames: list[bytes] = []
+        self._flush_queued = False
+        self._writing = threading.Lock()
+
+    def messages(self) -> Iterator[dict[str, Any]]:
+        """Each JSON object that arrives, until the input closes. Other lines are skipped."""
+        decode = json.JSONDecoder().raw_decode
+        for lines in self._batches():
+            for line in lines:
+                try:
+                    message = decode(line.decode().lstrip())[0]
+                except (ValueError, RecursionError):
+                    continue
+                if isinstance(message, dict):
+                    yield message
+
+    def _batches(self) -> Iterator[list[bytes]]:
+        unfinished: list[bytes] = []
+        while chunk := os.read(self._incoming, _CHUNK_BYTES):
+            *lines, rest = chunk.split(b"\n")
+            if lines:
+                lines[0] = b"".join([*unfinished, lines[0]])
+                unfinished.clear()
+                yield lines
+            unfinished.append(rest)
+        yield [b"".join(unfinished)]
+
+    def frame(self, message: dict[str, Any]) -> bytes:
+        """Encode a message. Raises if it is no JSON, or is too large for the gateway."""
+        frame = to_utf8(to_json(message) + "\n")
+        if len(frame) > self.max_frame_bytes:
+            raise ValueError(
+                f"a message of {len(frame)} bytes is over the limit of {self.max_frame_bytes} "
+                "(max_frame_bytes); send less at once"
+            )
+        return frame
+
+    def send(self, frame: bytes) -> None:
+        """Write a frame after the jobs already queued, so that their replies share one write."""
+        self._frames.append(frame)
+        if not self._flush_queued:
+            self._flush_queued = True
+            self.workers.submit(self.flush)
+
+    def notify(self, method: str, params: dict[str, Any]) -> None:
+        """Write a notification at once: a handler that floods is held up, not buffered."""
+        self._frames.append(self.frame({"jsonrpc": "2.0", "method": method, "params": params}))
+        self.flush()
+
+    def flush(self) -> None:
+        # A closed pipe means that the gateway has gone, which the reader is about to learn.
+        with self._writing, suppress(ConnectionError):
+            self._flush_queued = False
+            frames = self._frames[:]
+            del self._frames[: len(frames)]
+            unwritten = memoryview(b"".join(frames))
+            while unwritten:
+                unwritten = unwritten[os.write(self._outgoing, unwritten) :]

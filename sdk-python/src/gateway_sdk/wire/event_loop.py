@@ -1,0 +1,41 @@
+"""The one event loop that all async handlers share. Importing this module starts it."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .request import Request
+
+Finished = Callable[[Any, BaseException | None], None]
+
+_loop = asyncio.new_event_loop()
+_tasks: set[asyncio.Task[None]] = set()  # The loop itself holds tasks only weakly.
+
+
+def run(awaitable: Awaitable[object], request: Request, finished: Finished) -> None:
+    """Await something for a request, and pass its value or error to `finished`."""
+    _loop.call_soon_threadsafe(_start, awaitable, request, finished)
+
+
+def _start(awaitable: Awaitable[object], request: Request, finished: Finished) -> None:
+    task = _loop.create_task(_watch(awaitable, finished))
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    request.on_cancel(partial(_loop.call_soon_threadsafe, task.cancel))
+
+
+async def _watch(awaitable: Awaitable[object], finished: Finished) -> None:
+    try:
+        value = await awaitable
+    except BaseException as error:  # Left alone, a handler's SystemExit would stop the loop.
+        finished(None, error)
+    else:
+        finished(value, None)
+
+
+threading.Thread(target=_loop.run_forever, name="gateway-async", daemon=True).start()

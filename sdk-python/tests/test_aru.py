@@ -1,0 +1,74 @@
+import pytest
+
+from child import LAUNCHER, ROOT
+
+MANUALS = ROOT / "tests" / "fixtures" / "manuals"
+SHOUT = {"tool_name": "plugin_sample_shout", "short_name": "shout"}
+WELCOME = {"tool_name": "plugin_sample_welcome", "short_name": "welcome"}
+
+
+def test_a_plain_plugin_offers_tools_and_rewrites_and_blocks_calls(spawn):
+    child = spawn(LAUNCHER, MANUALS / "aru_sync.py")
+    capabilities = child.initialize(config={"ceiling": 2})
+    assert capabilities["interceptors"] == ["tool.execute.before", "permission.ask"]
+    assert capabilities["tools"][0]["description"] == "Repeat text in capitals."
+    assert child.call("shout", text="a", times=2) == {"text": "A A"}
+
+    def before(**args):
+        return child.intercept("tool.execute.before", **SHOUT, args=args)
+
+    assert before(text="a") == {}
+    assert before(text=" a ") == {"data": SHOUT | {"args": {"text": "a"}}}
+    assert before(text="a", times=3) == {"block": "no more than 2 times"}
+    assert child.intercept("permission.ask", category="read") == {
+        "data": {"category": "read", "allow": True}
+    }
+
+
+def test_an_async_plugin_does_the_same(spawn):
+    child = spawn(LAUNCHER, MANUALS / "aru_async.py")
+    child.initialize(config={"greeting": "hello"})
+    assert child.call("welcome", name="you") == {"text": "hello, you"}
+    assert child.intercept("tool.execute.before", **WELCOME, args={"name": "stranger"}) == {
+        "block": "strangers are not welcome"
+    }
+    assert child.intercept("tool.execute.after", **WELCOME, result="hi") == {
+        "data": WELCOME | {"result": "hi!"}
+    }
+    assert child.intercept("shell.env", env={}) == {"data": {"env": {"REGION": "north"}}}
+    assert child.intercept("session.compact", history=[1, 2]) == {"data": {"history": [2]}}
+    assert child.log() == "checking welcome\n"
+
+
+def test_a_hook_that_never_fires_loads_with_a_warning(spawn):
+    child = spawn(LAUNCHER, MANUALS / "aru_sync.py")
+    child.initialize()
+    message = "Aru's 'config' hook never fires here, so its handler is unused"
+    assert child.notifications == [{"level": "warn", "message": message}]
+
+
+def test_any_error_but_a_permission_error_is_logged_and_skipped(spawn):
+    child = spawn(LAUNCHER, MANUALS / "aru_sync.py")
+    child.initialize()
+    assert child.intercept("tool.execute.before", **SHOUT, args={"times": 101}) == {
+        "block": "no more than 100 times"
+    }
+    assert "KeyError: 'text'" in child.log()
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("pass", "must return Hooks, not NoneType"),
+        ("hooks.on('shell.envs')(print); return hooks", "did you mean 'shell.env'?"),
+    ],
+)
+def test_a_faulty_factory_fails_the_handshake(launch, body, message):
+    child = launch(f"""
+        from aru.plugins import Hooks
+
+        def plugin(ctx, options):
+            hooks = Hooks()
+            {body}
+    """)
+    assert message in child.error("initialize", protocol_versions=[1])["message"]
