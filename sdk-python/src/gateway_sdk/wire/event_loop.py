@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -15,11 +16,24 @@ Finished = Callable[[Any, BaseException | None], None]
 
 _loop = asyncio.new_event_loop()
 _tasks: set[asyncio.Task[None]] = set()  # The loop itself holds tasks only weakly.
+_arrivals: deque[tuple[Awaitable[object], Request, Finished]] = deque()
+_woken = False
 
 
 def run(awaitable: Awaitable[object], request: Request, finished: Finished) -> None:
     """Await something for a request, and pass its value or error to `finished`."""
-    _loop.call_soon_threadsafe(_start, awaitable, request, finished)
+    global _woken
+    _arrivals.append((awaitable, request, finished))
+    if not _woken:  # Waking the loop is a system call, so a burst of calls shares one.
+        _woken = True
+        _loop.call_soon_threadsafe(_start_arrivals)
+
+
+def _start_arrivals() -> None:
+    global _woken
+    _woken = False
+    while _arrivals:
+        _start(*_arrivals.popleft())
 
 
 def _start(awaitable: Awaitable[object], request: Request, finished: Finished) -> None:
