@@ -44,6 +44,7 @@ pub enum CallError {
 
 struct Shared {
     state: Mutex<State>,
+    /// The longest line that this end reads.
     max_frame_bytes: usize,
     queued: Notify,
     written: Notify,
@@ -51,8 +52,13 @@ struct Shared {
 
 impl Peer {
     pub fn new(max_frame_bytes: usize) -> Self {
-        let state = Mutex::default();
+        let state = Mutex::new(State { max_sent_bytes: max_frame_bytes, ..State::default() });
         Self(Arc::new(Shared { state, max_frame_bytes, queued: Notify::new(), written: Notify::new() }))
+    }
+
+    /// Changes the longest line that this end sends. A plugin learns that only from `initialize`.
+    pub fn limit_sent_frames(&self, max_bytes: usize) {
+        self.0.state.lock().max_sent_bytes = max_bytes;
     }
 
     /// Sends a request and waits for its reply. Dropping the future sends `$/cancel`.
@@ -74,7 +80,7 @@ impl Peer {
             }
             state.last_id += 1;
             let id = state.last_id;
-            state.queue(&Outgoing::new(Some(id), R::METHOD, request), self.0.max_frame_bytes)?;
+            state.queue(&Outgoing::new(Some(id), R::METHOD, request))?;
             let ends_at = state.queued - 1;
             state.waiting.insert(id, Waiter { reply, on_progress, ends_at });
             id
@@ -91,8 +97,8 @@ impl Peer {
     pub fn notify<N: Notification>(&self, notification: &N) {
         let mut state = self.0.state.lock();
         if state.closed.is_none()
-            && self.has_room(&state)
-            && state.queue(&Outgoing::new(None, N::METHOD, notification), self.0.max_frame_bytes).is_ok()
+            && state.has_room()
+            && state.queue(&Outgoing::new(None, N::METHOD, notification)).is_ok()
         {
             self.0.queued.notify_one();
         }
@@ -132,11 +138,7 @@ impl Peer {
 
     /// Waits while the other end is a whole frame behind, which bounds what is held for it.
     async fn room(&self) {
-        self.until(|state| self.has_room(state)).await;
-    }
-
-    fn has_room(&self, state: &State) -> bool {
-        state.backlog() <= self.0.max_frame_bytes as u64
+        self.until(State::has_room).await;
     }
 
     async fn until(&self, condition: impl Fn(&State) -> bool) {

@@ -141,7 +141,7 @@ impl Peer {
         let (id, cancelled) = (frame::id_value(raw_id), CancellationToken::new());
         let mut state = self.0.state.lock();
         if state.serving.len() >= MAX_SERVING || state.serving.contains_key(&id) {
-            let has_room = self.has_room(&state);
+            let has_room = state.has_room();
             drop(state);
             if has_room {
                 let refusal = format!("id {id} is in use, or {MAX_SERVING} requests are already open");
@@ -172,8 +172,8 @@ impl Peer {
         if state.closed.is_some() {
             return;
         }
-        if let Err(error) = state.queue(&Answer::new(id, outcome), self.0.max_frame_bytes) {
-            _ = state.queue(&Answer::new(id, Err(&RpcError::failed(error))), usize::MAX);
+        if let Err(error) = state.queue(&Answer::new(id, outcome)) {
+            _ = state.queue_within(&Answer::new(id, Err(&RpcError::failed(error))), usize::MAX);
         }
         self.0.queued.notify_one();
     }

@@ -18,6 +18,8 @@ pub struct State {
     /// Positions in the outgoing stream: how far it has been queued, and how far written.
     pub queued: u64,
     pub written: u64,
+    /// The longest line that the other end reads.
+    pub max_sent_bytes: usize,
     pub last_id: u64,
     pub waiting: HashMap<u64, Waiter>,
     pub serving: HashMap<Value, CancellationToken>,
@@ -36,8 +38,16 @@ impl State {
         self.queued - self.written
     }
 
+    pub fn has_room(&self) -> bool {
+        self.backlog() <= self.max_sent_bytes as u64
+    }
+
     /// Appends one line, or nothing at all.
-    pub fn queue(&mut self, message: &impl Serialize, max_bytes: usize) -> Result<(), CallError> {
+    pub fn queue(&mut self, message: &impl Serialize) -> Result<(), CallError> {
+        self.queue_within(message, self.max_sent_bytes)
+    }
+
+    pub fn queue_within(&mut self, message: &impl Serialize, max_bytes: usize) -> Result<(), CallError> {
         let start = self.outgoing.len();
         let encoded = serde_json::to_writer(&mut self.outgoing, message);
         let bytes = self.outgoing.len() - start;
