@@ -1,0 +1,25 @@
+//! One module a capability: how an author registers it, and how its requests are answered.
+
+pub mod channel;
+pub mod hook;
+pub mod interceptor;
+pub mod model;
+pub mod policy;
+pub mod tool;
+pub mod tool_result;
+
+use gateway_protocol::Methods;
+
+use crate::session::route;
+
+pub fn route_all(methods: &mut Methods) {
+    route(methods, tool::call);
+    route(methods, hook::run);
+    route(methods, interceptor::run);
+    route(methods, policy::check);
+    route(methods, policy::check_run);
+    route(methods, channel::receive);
+    route(methods, channel::verify);
+    route(methods, channel::deliver);
+    route(methods, model::chat);
+}
