@@ -1,0 +1,27 @@
+//! A server that gives AI agents supervised plugins in any language.
+//!
+//! Each module uses only those listed after it. `docs/architecture.md` gives the invariants.
+
+pub mod cli;
+
+mod http;
+
+mod admin;
+
+mod messaging;
+
+mod agent;
+
+mod dispatch;
+
+mod host;
+
+mod package;
+
+mod config;
+mod store;
+
+mod backoff;
+mod error;
+mod reexec;
+mod text;

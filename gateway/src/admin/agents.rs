@@ -1,0 +1,177 @@
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Gateway, Operation, Reply, remove_entry, set_given, tidy};
+use crate::{
+    config::Editor,
+    error::{Error, Result},
+    package::Kind,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AgentView {
+    pub name: String,
+    pub default: bool,
+    pub project: String,
+    pub models: Vec<String>,
+    pub tools: Vec<String>,
+    pub hooks: Vec<String>,
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct List {}
+
+impl Operation for List {
+    const METHOD: &'static str = "agent.list";
+    type Reply = Vec<AgentView>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
+        let config = gateway.settings.get();
+        let views = config.agents.values().map(|agent| AgentView {
+            name: agent.name.clone(),
+            default: config.default_agent().is_some_and(|default| default.name == agent.name),
+            project: agent.project.clone(),
+            models: config.models_of(agent).into_iter().map(|(name, _)| name.clone()).collect(),
+            tools: agent.tools.clone(),
+            hooks: agent.hooks.clone(),
+        });
+        Ok(views.collect())
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Change {
+    name: String,
+    /// Tools to grant, by short or full name; PLUGIN:* grants all of one plugin's
+    #[arg(long, value_delimiter = ',')]
+    tools: Option<Vec<String>>,
+    /// Hooks, in the order that they run
+    #[arg(long, value_delimiter = ',')]
+    hooks: Option<Vec<String>>,
+    /// Models, in the order that they are tried; optional when only one is configured
+    #[arg(long = "model", alias = "models", value_name = "MODEL", value_delimiter = ',')]
+    models: Option<Vec<String>>,
+    #[arg(long, value_name = "TEXT")]
+    system_prompt: Option<String>,
+    #[arg(long)]
+    project: Option<String>,
+    /// Make it the agent that is used when none is named
+    #[arg(long)]
+    default: bool,
+}
+
+type WriteList = fn(&mut Editor, &[&str], &str, &[String]) -> Result<()>;
+
+impl Change {
+    async fn apply(self, gateway: &Gateway, write_list: WriteList) -> Result<()> {
+        let [mut tools, hooks, mut models] =
+            [self.tools, self.hooks, self.models].map(|list| list.as_deref().map(tidy));
+        for grant in tools.iter_mut().flatten() {
+            // By full name, so that a later plugin with the same short name never inherits the grant.
+            if let Some(tool) = gateway.require(Kind::Tool, grant).await?.tools.get(grant) {
+                grant.clone_from(&tool.full_name);
+            }
+        }
+        for hook in hooks.iter().flatten() {
+            gateway.require(Kind::Hook, hook).await?;
+        }
+        let config = gateway.settings.get();
+        if models.is_none() && !config.agents.contains_key(&self.name) && !config.models.is_empty() {
+            let known: Vec<_> = config.models.keys().cloned().collect();
+            if known.len() > 1 {
+                return Err(Error::invalid(format!("choose its model with --model: {}", known.join(", "))));
+            }
+            models = Some(known);
+        }
+
+        gateway.settings.edit(|editor| {
+            let table = ["agents", self.name.as_str()];
+            set_given(editor, &table, &[("project", &self.project), ("system_prompt", &self.system_prompt)])?;
+            for (key, list) in [("models", &models), ("tools", &tools), ("hooks", &hooks)] {
+                list.iter().try_for_each(|list| write_list(editor, &table, key, list))?;
+            }
+            // The only agent is the default without saying so, and a second must not change that.
+            match config.default_agent().filter(|old| old.name != self.name) {
+                Some(old) if self.default => _ = editor.remove(&["agents", &old.name], "default"),
+                Some(old) => editor.set(&["agents", &old.name], "default", true)?,
+                None => {}
+            }
+            if self.default { editor.set(&table, "default", true) } else { Ok(()) }
+        })
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Add {
+    #[command(flatten)]
+    #[serde(flatten)]
+    change: Change,
+}
+
+impl Operation for Add {
+    const METHOD: &'static str = "agent.add";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let verb =
+            if gateway.settings.get().agents.contains_key(&self.change.name) { "Updated" } else { "Added" };
+        let done = Done(format!("{verb} agent {}.", self.change.name));
+        self.change.apply(gateway, Editor::extend_list).await.map(|()| done)
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Set {
+    #[command(flatten)]
+    #[serde(flatten)]
+    change: Change,
+}
+
+impl Operation for Set {
+    const METHOD: &'static str = "agent.set";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let name = &self.change.name;
+        if !gateway.settings.get().agents.contains_key(name) {
+            return Err(Error::not_found(format!(
+                "there is no agent `{name}`; `gateway agent add` makes one"
+            )));
+        }
+        let done = Done(format!("Updated agent {name}."));
+        self.change.apply(gateway, Editor::set_list).await.map(|()| done)
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Remove {
+    name: String,
+}
+
+impl Operation for Remove {
+    const METHOD: &'static str = "agent.remove";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        remove_entry(gateway, "agent", &self.name)
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Run {
+    agent: String,
+    text: String,
+    /// Go on with this session, or begin it
+    #[arg(long)]
+    session: Option<String>,
+}
+
+impl Operation for Run {
+    const METHOD: &'static str = "agent.run";
+    type Reply = Reply;
+
+    async fn run(self, gateway: &Gateway) -> Result<Reply> {
+        gateway.host.start().await;
+        gateway.converse(&self.agent, &self.text, self.session, None).await
+    }
+}

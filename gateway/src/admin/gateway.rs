@@ -1,0 +1,104 @@
+use std::sync::Arc;
+
+use gateway_protocol::OnProgress;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{
+    agent::{self, Turn},
+    config::Settings,
+    dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
+    error::{Error, Result},
+    host::Host,
+    messaging::Messaging,
+    package::Kind,
+    store::Store,
+};
+
+/// The owner of the sessions that are named with the operator's token.
+const OPERATOR: &str = "operator";
+
+/// All the parts, put together. A server has one, and so has a command that finds no server.
+pub struct Gateway {
+    pub settings: Arc<Settings>,
+    pub store: Store,
+    pub host: Arc<Host>,
+    pub dispatcher: Arc<Dispatcher>,
+    pub messaging: Arc<Messaging>,
+    sessions: Arc<Sessions>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    pub session: String,
+}
+
+impl Gateway {
+    pub async fn open(settings: Settings) -> Result<Arc<Self>> {
+        let settings = Arc::new(settings);
+        let store = Store::open(&settings.home().database()).await?;
+        let host = Arc::new(Host::open(settings.clone(), store.clone()).await?);
+        let mut builtins = Builtins::default();
+        agent::register_builtins(&mut builtins);
+        let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), builtins));
+        let sessions = Arc::new(Sessions::new(store.clone()));
+        let messaging =
+            Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));
+        Ok(Arc::new(Self { settings, store, host, dispatcher, messaging, sessions }))
+    }
+
+    pub async fn close(&self) {
+        self.host.stop().await;
+        self.store.close().await;
+    }
+
+    /// The operator, perhaps acting as an agent, perhaps in a session.
+    pub async fn caller(&self, agent: Option<&str>, session: Option<&str>) -> Result<Caller> {
+        let mut caller = match agent {
+            Some(_) => Caller::agent(self.settings.get().agent(agent)?, self.settings.home())?,
+            None => Caller::default(),
+        };
+        if let Some(name) = session {
+            caller.session = Some(Box::pin(self.sessions.open(OPERATOR, name)).await?);
+        }
+        Ok(caller)
+    }
+
+    /// Runs one turn for the operator. With no `session`, it begins a new one.
+    pub async fn converse(
+        &self,
+        agent: &str,
+        text: &str,
+        session: Option<String>,
+        listener: Option<OnProgress>,
+    ) -> Result<Reply> {
+        if text.trim().is_empty() {
+            return Err(Error::invalid("`text` is empty; give the agent something to answer"));
+        }
+        let (id, session) =
+            (&Uuid::new_v4().to_string(), session.unwrap_or_else(|| Uuid::new_v4().to_string()));
+        let caller = &self.caller(Some(agent), Some(&session)).await?;
+        let text =
+            Turn { dispatcher: &self.dispatcher, store: &self.store, caller, id, listener }.run(text).await?;
+        Ok(Reply { text, session })
+    }
+
+    /// The tables, with `name` in them. With no server, that may take starting the plugins.
+    pub(super) async fn require(&self, kind: Kind, name: &str) -> Result<Arc<Tables>> {
+        let tables = self.dispatcher.tables();
+        if tables.knows(kind, name) {
+            return Ok(tables);
+        }
+        self.host.start().await;
+        let tables = self.dispatcher.tables_for(&[(kind, name)]).await;
+        if tables.knows(kind, name) { Ok(tables) } else { Err(tables.missing(kind, name)) }
+    }
+
+    /// The tables, once every plugin has said what it offers or has failed to.
+    pub(super) async fn settled_tables(&self) -> Arc<Tables> {
+        self.host.start().await;
+        _ = self.host.registry_changes().wait_for(|registry| registry.starting().next().is_none()).await;
+        self.dispatcher.tables()
+    }
+}

@@ -1,0 +1,141 @@
+//! What an operator can do, written once. The command line runs an operation through `/rpc` when the
+//! home has a server, and on a [`Gateway`] of its own when it has none.
+//!
+//! An operation's fields are also its command's arguments.
+
+pub mod agents;
+pub mod connections;
+mod gateway;
+pub mod models;
+pub mod outbox;
+pub mod plugins;
+pub mod policies;
+pub mod tools;
+
+use std::sync::Arc;
+
+use jsonrpsee::{RpcModule, types::ErrorObjectOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+pub use self::gateway::{Gateway, Reply};
+use crate::{
+    config::Editor,
+    error::{Error, Result},
+};
+
+pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+    const METHOD: &'static str;
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+
+    fn run(self, gateway: &Gateway) -> impl Future<Output = Result<Self::Reply>> + Send;
+}
+
+/// What a change did, in a sentence.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Done(pub String);
+
+/// Runs an operation against what is on disk now, without waiting for the watcher to notice it.
+pub async fn perform<O: Operation>(operation: O, gateway: &Gateway) -> Result<O::Reply> {
+    if !gateway.settings.is_emptied() {
+        // The last good config stays in force, and the watcher reports the fault.
+        _ = gateway.settings.reload();
+    }
+    gateway.host.sync().await;
+    operation.run(gateway).await
+}
+
+/// The methods of `/rpc`.
+pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
+    fn offer<O: Operation>(module: &mut RpcModule<Gateway>) {
+        let registered = module.register_async_method(O::METHOD, |params, gateway, _| async move {
+            let operation = serde_json::from_str::<O>(params.as_str().unwrap_or("{}"));
+            let operation = operation.map_err(gateway_protocol::RpcError::invalid_params)?;
+            let reply = perform(operation, &gateway).await.map(|reply| serde_json::json!(reply));
+            reply.map_err(|error| {
+                ErrorObjectOwned::owned(
+                    gateway_protocol::RpcError::FAILED,
+                    error.to_string(),
+                    Some(error.code),
+                )
+            })
+        });
+        registered.expect("method names are unique");
+    }
+    let mut module = RpcModule::from_arc(gateway);
+    for offer in [
+        offer::<plugins::List>,
+        offer::<plugins::Info>,
+        offer::<plugins::Logs>,
+        offer::<plugins::Enable>,
+        offer::<plugins::Disable>,
+        offer::<plugins::Reload>,
+        offer::<plugins::Remove>,
+        offer::<tools::List>,
+        offer::<tools::Call>,
+        offer::<agents::List>,
+        offer::<agents::Add>,
+        offer::<agents::Set>,
+        offer::<agents::Remove>,
+        offer::<agents::Run>,
+        offer::<models::List>,
+        offer::<models::Add>,
+        offer::<models::Remove>,
+        offer::<connections::List>,
+        offer::<connections::Add>,
+        offer::<connections::Remove>,
+        offer::<policies::List>,
+        offer::<policies::Scope>,
+        offer::<outbox::List>,
+        offer::<outbox::Retry>,
+        offer::<outbox::Discard>,
+        offer::<Warnings>,
+    ] {
+        offer(&mut module);
+    }
+    module
+}
+
+/// What is wrong with the config and the plugin folders, short of stopping the gateway.
+#[derive(Serialize, Deserialize)]
+pub struct Warnings {}
+
+impl Operation for Warnings {
+    const METHOD: &'static str = "warnings";
+    type Reply = Vec<String>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Vec<String>> {
+        let broken = gateway
+            .settings
+            .reload()
+            .err()
+            .map(|error| format!("the last good config stays in force: {error}"));
+        Ok(broken.into_iter().chain(gateway.host.warnings().await).collect())
+    }
+}
+
+/// Removes `[section.name]` from the config.
+fn remove_entry(gateway: &Gateway, kind: &str, name: &str) -> Result<Done> {
+    let absent =
+        || Error::not_found(format!("there is no {kind} `{name}`; `gateway {kind} list` shows them"));
+    gateway
+        .settings
+        .edit(|editor| editor.remove(&[&format!("{kind}s")], name).then_some(()).ok_or_else(absent))?;
+    Ok(Done(format!("Removed {kind} {name}.")))
+}
+
+/// Sets those of the keys that were given.
+fn set_given(editor: &mut Editor, table: &[&str], keys: &[(&str, &Option<String>)]) -> Result<()> {
+    editor.table(table)?;
+    keys.iter().try_for_each(|(key, value)| value.iter().try_for_each(|value| editor.set(table, key, value)))
+}
+
+/// Reads `KEY=VALUE` from the command line.
+fn key_value(argument: &str) -> Result<(String, String), String> {
+    let pair = argument.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE".into())
+}
+
+/// A comma-separated list from the command line, without stray spaces and empty items.
+fn tidy(list: &[String]) -> Vec<String> {
+    list.iter().map(|item| item.trim()).filter(|item| !item.is_empty()).map(Into::into).collect()
+}

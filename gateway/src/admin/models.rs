@@ -1,0 +1,99 @@
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Gateway, Operation, key_value, remove_entry, set_given};
+use crate::{config::OPENAI_API, error::Result, package::Kind};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ModelView {
+    pub name: String,
+    pub api: String,
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct List {}
+
+impl Operation for List {
+    const METHOD: &'static str = "model.list";
+    type Reply = Vec<ModelView>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
+        let config = gateway.settings.get();
+        let views = config.models.iter().map(|(name, model)| {
+            let setting = |key| Some(model.config.get(key)?.as_str()?.to_owned());
+            ModelView {
+                name: name.clone(),
+                api: model.api.clone(),
+                model: setting("model"),
+                base_url: setting("base_url"),
+            }
+        });
+        Ok(views.collect())
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Add {
+    /// What agents call it; an existing model of this name is changed
+    name: String,
+    /// "openai" for any compatible server, or the name that a model plugin gives
+    #[arg(long)]
+    api: Option<String>,
+    /// Such as http://127.0.0.1:11434/v1
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The server's name for the model
+    #[arg(long)]
+    model: Option<String>,
+    /// Write '${VARIABLE}' to keep the key itself out of the config
+    #[arg(long, value_name = "KEY")]
+    api_key: Option<String>,
+    /// Any other setting that a model plugin takes
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    config: Vec<(String, String)>,
+}
+
+impl Operation for Add {
+    const METHOD: &'static str = "model.add";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let Self { name, api, base_url, model, api_key, config } = self;
+        let is_new = !gateway.settings.get().models.contains_key(&name);
+        let api = api.or_else(|| (is_new || base_url.is_some()).then(|| OPENAI_API.into()));
+        if let Some(api) = &api {
+            gateway.require(Kind::Model, api).await?;
+        }
+        let before = gateway.settings.get();
+        gateway.settings.edit(|editor| {
+            let table = ["models", name.as_str()];
+            let keys = [("api", &api), ("base_url", &base_url), ("model", &model), ("api_key", &api_key)];
+            set_given(editor, &table, &keys)?;
+            config.iter().try_for_each(|(key, value)| editor.set(&table, key, value))?;
+            // An agent need not name the only model, and must not lose it to a second.
+            for agent in before.agents.values().filter(|agent| is_new && agent.models.is_empty()) {
+                if let [(only, _)] = before.models_of(agent)[..] {
+                    editor.set_list(&["agents", &agent.name], "models", std::slice::from_ref(only))?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(Done(format!("{} model {name}.", if is_new { "Added" } else { "Updated" })))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Remove {
+    name: String,
+}
+
+impl Operation for Remove {
+    const METHOD: &'static str = "model.remove";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        remove_entry(gateway, "model", &self.name)
+    }
+}

@@ -1,0 +1,66 @@
+//! Dead letters: messages that could not be answered, and replies that could not be delivered.
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Gateway, Operation};
+use crate::{
+    error::{Error, Result},
+    store::DeadLetter,
+};
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct List {}
+
+impl Operation for List {
+    const METHOD: &'static str = "outbox.list";
+    type Reply = Vec<DeadLetter>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
+        gateway.store.dead_letters().await
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Retry {
+    /// One dead letter; by default, all of them
+    id: Option<i64>,
+}
+
+impl Operation for Retry {
+    const METHOD: &'static str = "outbox.retry";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let count = gateway.store.revive(self.id).await?;
+        gateway.messaging.resume().await?;
+        report("Queued again", self.id, count)
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Discard {
+    #[arg(required_unless_present = "all")]
+    id: Option<i64>,
+    /// Every dead letter
+    #[arg(long, conflicts_with = "id")]
+    all: bool,
+}
+
+impl Operation for Discard {
+    const METHOD: &'static str = "outbox.discard";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        report("Discarded", self.id, gateway.store.discard(self.id).await?)
+    }
+}
+
+fn report(verb: &str, id: Option<i64>, count: u64) -> Result<Done> {
+    match (id, count) {
+        (Some(id), 0) => {
+            Err(Error::not_found(format!("there is no dead letter {id}; `gateway outbox list` shows them")))
+        }
+        _ => Ok(Done(format!("{verb}: {count}."))),
+    }
+}

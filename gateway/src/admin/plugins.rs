@@ -1,0 +1,223 @@
+use std::{fs, io, path::Path};
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Gateway, Operation};
+use crate::{
+    config::Trust,
+    error::{Error, IoContext, Result},
+    host::{LogLine, Plugin, State},
+    package::Provide,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PluginView {
+    pub name: String,
+    pub version: Option<String>,
+    pub state: State,
+    pub pid: Option<i32>,
+    pub restarts: u32,
+    pub trust: Trust,
+    pub provides: Vec<String>,
+    pub description: String,
+    pub path: Option<String>,
+    pub hash: Option<String>,
+    /// Why it is not running, or why its files on disk are not what runs.
+    pub error: Option<String>,
+    pub last_exit: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
+    let (status, registry) = (plugin.status(), gateway.host.registry());
+    let announced = registry.entry(&plugin.name).map(|entry| Provide::all_in(&entry.capabilities));
+    let provides = match status.state {
+        State::Running => announced,
+        _ => status.manifest.provides.or(announced),
+    };
+    let last_exit = status.last_exit.map(|exit| exit.to_string());
+    let outage = last_exit.clone().filter(|_| matches!(status.state, State::Backoff | State::Starting));
+    let granted = gateway.settings.get().plugins.get(&plugin.name).map(|settings| settings.trust);
+    PluginView {
+        name: plugin.name.clone(),
+        version: status.manifest.version,
+        state: status.state,
+        pid: status.pid,
+        restarts: status.restarts,
+        trust: granted.filter(|_| status.manifest.trust == Trust::Trusted).unwrap_or_default(),
+        provides: provides.iter().flatten().map(ToString::to_string).collect(),
+        description: status.manifest.description,
+        path: status.path.map(|path| path.display().to_string()),
+        hash: status.hash,
+        error: status.error.map(|error| error.to_string()).or(outage),
+        last_exit,
+        warnings: [status.warnings, registry.conflicts(&plugin.name)].concat(),
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct List {}
+
+impl Operation for List {
+    const METHOD: &'static str = "plugin.list";
+    type Reply = Vec<PluginView>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
+        Ok(gateway.host.plugins().await.iter().map(|plugin| view(plugin, gateway)).collect())
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Info {
+    name: String,
+}
+
+impl Operation for Info {
+    const METHOD: &'static str = "plugin.info";
+    type Reply = PluginView;
+
+    async fn run(self, gateway: &Gateway) -> Result<PluginView> {
+        Ok(view(&*gateway.host.plugin(&self.name).await?, gateway))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Logs {
+    name: String,
+    /// How many of the latest lines to show
+    #[arg(short = 'n', long, default_value_t = 200)]
+    lines: usize,
+}
+
+impl Operation for Logs {
+    const METHOD: &'static str = "plugin.logs";
+    type Reply = Vec<LogLine>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
+        Ok(gateway.host.plugin(&self.name).await?.log.lines(self.lines))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Enable {
+    name: String,
+}
+
+impl Operation for Enable {
+    const METHOD: &'static str = "plugin.enable";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let name = &self.name;
+        switch(name, true, gateway).await.map(|()| Done(format!("Enabled {name}.")))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Disable {
+    name: String,
+}
+
+impl Operation for Disable {
+    const METHOD: &'static str = "plugin.disable";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let name = &self.name;
+        switch(name, false, gateway)
+            .await
+            .map(|()| Done(format!("Disabled {name}. Any guards it has are lifted.")))
+    }
+}
+
+async fn switch(name: &str, enabled: bool, gateway: &Gateway) -> Result<()> {
+    gateway.host.plugin(name).await?;
+    gateway.settings.edit(|editor| editor.set(&["plugins", name], "enabled", enabled))?;
+    gateway.host.sync().await;
+    if enabled {
+        gateway
+            .host
+            .outcome(name)
+            .await
+            .map_err(|error| error.within(format!("`{name}` is enabled, but does not run")))?;
+    }
+    Ok(())
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Reload {
+    name: String,
+}
+
+impl Operation for Reload {
+    const METHOD: &'static str = "plugin.reload";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let name = &self.name;
+        if gateway.host.plugin(name).await?.state() == State::Disabled {
+            return Err(Error::invalid(format!("`{name}` is disabled; run `gateway plugin enable {name}`")));
+        }
+        gateway.host.start().await;
+        gateway.host.reload(name).await.map_err(|error| error.within(format!("plugin `{name}`")))?;
+        Ok(Done(format!("Reloaded {name}.")))
+    }
+}
+
+#[derive(Args, Serialize, Deserialize)]
+pub struct Remove {
+    name: String,
+    /// Delete its data folder and its settings too
+    #[arg(long)]
+    purge: bool,
+}
+
+impl Operation for Remove {
+    const METHOD: &'static str = "plugin.remove";
+    type Reply = Done;
+
+    async fn run(self, gateway: &Gateway) -> Result<Done> {
+        let (name, home) = (self.name.as_str(), gateway.settings.home());
+        let path = gateway.host.plugin(name).await?.status().path;
+        let is_named_by_path =
+            gateway.settings.get().plugins.get(name).is_some_and(|entry| entry.path.is_some());
+        let is_in_home =
+            |path: &Path| path.starts_with(home.plugins()) && !path.iter().any(|part| part == "..");
+        if let Some(path) = path.as_ref().filter(|path| !is_named_by_path && !is_in_home(path)) {
+            return Err(Error::invalid(format!(
+                "{} is outside the home, so it is not the gateway's to delete; run `gateway plugin disable {name}`",
+                path.display()
+            )));
+        }
+        gateway.settings.edit(|editor| {
+            // Its own settings are worth keeping. What it was granted must not pass to a namesake.
+            if self.purge || editor.get(&["plugins", name, "config"]).is_none() {
+                editor.remove(&["plugins"], name);
+            } else {
+                editor.keep_only(&["plugins", name], "config")?;
+            }
+            Ok(())
+        })?;
+        if let Some(path) = path.filter(|path| is_in_home(path)) {
+            delete(&path)?;
+        }
+        gateway.host.forget(name).await?;
+        gateway.host.sync().await;
+        if self.purge {
+            delete(&home.data(name))?;
+            return Ok(Done(format!("Removed {name} and its data.")));
+        }
+        Ok(Done(format!("Removed {name}. Any data it has stays in {}.", home.data(name).display())))
+    }
+}
+
+/// A link is deleted, and not what it leads to.
+fn delete(path: &Path) -> Result<()> {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        _ => fs::remove_file(path),
+    }
+    .cannot("delete", path)
+}

@@ -1,0 +1,205 @@
+//! Puts a reply together from its streamed chunks, or from one whole response.
+
+use gateway_protocol::{
+    OnProgress,
+    messages::{ChatToolCall, ModelReply, Object, Usage},
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use super::{error_in, failed};
+use crate::{error::Result, text::clip};
+
+pub struct Assembly {
+    on_text: Option<OnProgress>,
+    reply: ModelReply,
+    has_choice: bool,
+    /// The `index` that each of the reply's tool calls came with.
+    indexes: Vec<Option<u64>>,
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<Object>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    delta: Option<Delta>,
+    message: Option<Delta>,
+    finish_reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    #[serde(rename = "role")]
+    _role: Option<IgnoredAny>,
+    content: Option<String>,
+    tool_calls: Option<Vec<CallDelta>>,
+    #[serde(flatten)]
+    extra: Object,
+}
+
+#[derive(Deserialize)]
+struct CallDelta {
+    index: Option<u64>,
+    id: Option<String>,
+    #[serde(rename = "type")]
+    _kind: Option<IgnoredAny>,
+    #[serde(default)]
+    function: Value,
+    #[serde(flatten)]
+    extra: Object,
+}
+
+impl Assembly {
+    pub fn new(on_text: Option<OnProgress>) -> Self {
+        Self { on_text, reply: ModelReply::default(), has_choice: false, indexes: Vec::new() }
+    }
+
+    pub fn add(&mut self, chunk: &str) -> Result<()> {
+        let strange =
+            |error| failed(format!("its answer is no chat completion ({error}): {}", clip(chunk, 200)));
+        let json: Value = serde_json::from_str(chunk).map_err(strange)?;
+        if let Some(message) = error_in(&json) {
+            return Err(failed(format!("its server reported an error: {}", clip(&message, 500))));
+        }
+        let Chunk { choices, usage } = serde_json::from_value(json).map_err(strange)?;
+        if let Some(usage) = usage {
+            let count = |key| usage.get(key).and_then(Value::as_u64).unwrap_or(0);
+            self.reply.usage = Some(Usage {
+                prompt_tokens: count("prompt_tokens"),
+                completion_tokens: count("completion_tokens"),
+            });
+        }
+        let Some(choice) = choices.into_iter().flatten().next() else { return Ok(()) };
+        self.has_choice = true;
+        if let Some(reason) = choice.finish_reason {
+            self.reply.finish_reason = reason;
+        }
+        let Some(Delta { content, tool_calls, extra, .. }) = choice.delta.or(choice.message) else {
+            return Ok(());
+        };
+        if let Some(text) = content.filter(|text| !text.is_empty()) {
+            self.on_text.iter().for_each(|on_text| on_text(&text));
+            self.reply.message.content.get_or_insert_default().push_str(&text);
+        }
+        tool_calls.into_iter().flatten().for_each(|call| self.add_call(call));
+        merge(&mut self.reply.message.extra, extra);
+        Ok(())
+    }
+
+    /// `saw_end` says that the server marked the end, which a dropped connection does not.
+    pub fn finish(self, saw_end: bool) -> Result<ModelReply> {
+        if self.has_choice && (saw_end || !self.reply.finish_reason.is_empty()) {
+            return Ok(self.reply);
+        }
+        Err(failed("its answer ended before the reply was complete"))
+    }
+
+    fn add_call(&mut self, CallDelta { index, id, function, extra, .. }: CallDelta) {
+        let (id, name) = (id.unwrap_or_default(), function["name"].as_str().unwrap_or_default());
+        let piece = match &function["arguments"] {
+            Value::Null => String::new(),
+            Value::String(piece) => piece.clone(),
+            object => object.to_string(),
+        };
+        // Servers leave `index` out or give every call 0, so a new id, name or object also starts a call.
+        let agrees = |new: &str, known: &str| new.is_empty() || known.is_empty() || new == known;
+        let calls = &mut self.reply.message.tool_calls;
+        let continued = calls.iter().zip(&self.indexes).rposition(|(call, known_index)| {
+            (index.is_none() || index == *known_index)
+                && agrees(&id, &call.id)
+                && agrees(name, &call.function.name)
+        });
+        let position = match continued {
+            Some(at) if !starts_after(&piece, &calls[at].function.arguments) => at,
+            Some(at) if !id.is_empty() && piece == calls[at].function.arguments => return,
+            _ => {
+                let mut call = ChatToolCall::default();
+                call.function.name = continued.map(|at| calls[at].function.name.clone()).unwrap_or_default();
+                calls.push(call);
+                self.indexes.push(index);
+                calls.len() - 1
+            }
+        };
+        let call = &mut calls[position];
+        if call.id.is_empty() {
+            call.id = id;
+        }
+        if call.function.name.is_empty() {
+            call.function.name = name.into();
+        }
+        call.function.arguments.push_str(&piece);
+        merge(&mut call.extra, extra);
+    }
+}
+
+/// Whether `piece` opens an object when `arguments` is already a whole one.
+fn starts_after(piece: &str, arguments: &str) -> bool {
+    piece.starts_with('{')
+        && arguments.ends_with('}')
+        && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
+}
+
+/// A provider's own fields stream like the rest: text and lists grow, and other values replace.
+fn merge(known: &mut Object, pieces: Object) {
+    for (key, piece) in pieces {
+        match (known.get_mut(&key), piece) {
+            (_, Value::Null) => {}
+            (Some(Value::String(text)), Value::String(more)) => text.push_str(&more),
+            (Some(Value::Array(items)), Value::Array(more)) => items.extend(more),
+            (_, piece) => _ = known.insert(key, piece),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn assembled(deltas: &[Value]) -> Vec<String> {
+        let mut assembly = Assembly::new(None);
+        for delta in deltas {
+            assembly.add(&json!({"choices": [{"delta": {"tool_calls": [delta]}}]}).to_string()).unwrap();
+        }
+        let calls = assembly.finish(true).unwrap().message.tool_calls;
+        calls.into_iter().map(|call| call.function.name + &call.function.arguments).collect()
+    }
+
+    #[test]
+    fn each_call_comes_out_once_however_the_server_marks_it() {
+        let part = |index: Option<u8>, id: &str, name: &str, arguments: Value| json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}});
+        let (head, tail, whole) = (json!(r#"{"n":"#), json!("{}}"), json!(r#"{"n":{}}"#));
+        let (zero, one) = (Some(0), Some(1));
+        for deltas in [
+            vec![
+                part(zero, "x", "a", head.clone()),
+                part(one, "y", "a", head.clone()),
+                part(zero, "", "", tail.clone()),
+                part(one, "", "", tail.clone()),
+            ],
+            vec![
+                part(None, "x", "a", head.clone()),
+                part(None, "", "", tail.clone()),
+                part(None, "y", "a", whole.clone()),
+            ],
+            vec![part(zero, "x", "a", whole.clone()), part(zero, "y", "a", json!({"n": {}}))],
+            vec![
+                part(zero, "", "a", whole.clone()),
+                part(zero, "", "a", json!("")),
+                part(zero, "", "", whole.clone()),
+            ],
+            vec![
+                part(zero, "x", "a", whole.clone()),
+                part(one, "y", "a", whole.clone()),
+                part(zero, "x", "a", whole.clone()),
+            ],
+        ] {
+            assert_eq!(assembled(&deltas), [r#"a{"n":{}}"#; 2], "{deltas:?}");
+        }
+    }
+}

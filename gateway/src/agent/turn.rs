@@ -1,0 +1,168 @@
+//! One turn: from a user's text to the reply.
+//!
+//! Each step is stored before it is acted on, so a turn that is run again under the same id goes on
+//! from where it was, and no tool runs twice.
+
+use std::collections::HashSet;
+
+use futures_util::{StreamExt, stream};
+use gateway_protocol::{
+    OnProgress,
+    messages::{ChatMessage, ChatToolCall, Role, Stage},
+};
+use uuid::Uuid;
+
+use super::{
+    history,
+    toolbox::{Toolbox, arguments_of},
+};
+use crate::{
+    config::{Agent, Limits},
+    dispatch::{Caller, Dispatcher, Outlet},
+    error::{Code, Error, Result, Retry},
+    store::{Store, Thread},
+};
+
+/// How many of one step's tool calls run at once.
+const PARALLEL_CALLS: usize = 32;
+
+pub struct Turn<'a> {
+    pub dispatcher: &'a Dispatcher,
+    pub store: &'a Store,
+    /// With an agent and a session.
+    pub caller: &'a Caller,
+    /// Unique to this message, and the same on every attempt at it.
+    pub id: &'a str,
+    /// Hears the reply as it is written.
+    pub listener: Option<OnProgress>,
+}
+
+/// A turn under way.
+struct Steps<'a> {
+    turn: &'a Turn<'a>,
+    agent: &'a Agent,
+    thread: Thread<'a>,
+    limits: &'a Limits,
+    outlet: &'a Outlet,
+    /// This turn's messages, of which the first `stored` are in the store.
+    messages: Vec<ChatMessage>,
+    stored: usize,
+}
+
+impl Turn<'_> {
+    pub async fn run(&self, text: &str) -> Result<String> {
+        let Self { dispatcher, store, caller, id, .. } = *self;
+        let (Some(agent), Some(session)) = (&caller.agent, &caller.session) else {
+            return Err(Error::internal("a turn needs an agent and a session"));
+        };
+        let _one_at_a_time = session.take_turn().await;
+        dispatcher.check_run(text, caller).await?;
+
+        let thread = Thread { session: &session.key, agent: &agent.name, turn: id };
+        let mut messages = history::well_formed(store.turn_so_far(thread).await?);
+        let stored = messages.len();
+        if messages.is_empty() {
+            // Stored along with the model's first answer, so a turn that gets none leaves no trace.
+            let text = dispatcher.run_hooks(Stage::Inbound, text.into(), caller).await?;
+            messages.push(ChatMessage::new(Role::User, text));
+        }
+        let (outlet, config) =
+            (dispatcher.outlet(caller, self.listener.clone()), dispatcher.tables().config.clone());
+        let steps =
+            Steps { turn: self, agent, thread, limits: &config.limits, outlet: &outlet, messages, stored };
+        let reply = steps.run().await?;
+        dispatcher.send_out(reply, outlet, caller).await
+    }
+}
+
+impl Steps<'_> {
+    async fn run(mut self) -> Result<String> {
+        let Turn { dispatcher, store, caller, .. } = *self.turn;
+        let earlier = store.history(self.thread, self.limits.history, self.limits.history_size.0).await?;
+        let earlier = history::well_formed(earlier);
+        loop {
+            if let Some(reply) = self.messages.last().filter(|last| last.role == Role::Assistant) {
+                return Ok(reply.text().into());
+            }
+            let taken = self.messages.iter().filter(|message| message.role == Role::Assistant).count();
+            if taken >= self.limits.steps.get() as usize {
+                tracing::warn!(agent = %self.agent.name, "a turn was stopped after {taken} steps (`limits.steps`)");
+                let apology =
+                    format!("I stopped without finishing: this turn reached its limit of {taken} steps.");
+                self.commit(ChatMessage::new(Role::Assistant, apology)).await?;
+                continue;
+            }
+
+            let toolbox = Toolbox::of(self.agent, dispatcher, caller).await;
+            let prompt = self.system_prompt(&toolbox).into_iter().chain(earlier.iter().cloned());
+            let conversation: Vec<_> = prompt.chain(self.messages.iter().cloned()).collect();
+            let reply = dispatcher
+                .chat(self.agent, (&conversation, &toolbox.definitions), self.outlet, caller)
+                .await?;
+            let mut message = ChatMessage { role: Role::Assistant, ..reply.message };
+            if message.tool_calls.is_empty() && message.text().trim().is_empty() && taken == 0 {
+                let silence =
+                    format!("the model's reply is empty (it stopped with `{}`)", reply.finish_reason);
+                return Err(Error::new(Code::ModelFailed, silence).with_retry(Retry::Never));
+            }
+            give_unique_ids(&mut message.tool_calls);
+            let calls = message.tool_calls.clone();
+            self.commit(fit_to_send_back(message)).await?;
+            if !calls.is_empty() {
+                self.outlet.end_message("\n\n");
+                self.run_tools(&calls, &toolbox).await?;
+            }
+        }
+    }
+
+    fn system_prompt(&self, toolbox: &Toolbox) -> Option<ChatMessage> {
+        let parts =
+            [&self.agent.system_prompt].into_iter().chain(&toolbox.prompts).filter(|part| !part.is_empty());
+        let prompt = parts.map(String::as_str).collect::<Vec<_>>().join("\n\n");
+        (!prompt.is_empty()).then(|| ChatMessage::new(Role::System, prompt))
+    }
+
+    async fn commit(&mut self, message: ChatMessage) -> Result<()> {
+        self.messages.push(message);
+        self.turn.store.append(self.thread, &self.messages[self.stored..]).await?;
+        self.stored = self.messages.len();
+        Ok(())
+    }
+
+    /// Each result is stored as soon as it is there. A failure lets the other calls finish first.
+    async fn run_tools(&mut self, calls: &[ChatToolCall], toolbox: &Toolbox) -> Result<()> {
+        let (Turn { dispatcher, store, caller, .. }, thread) = (self.turn, self.thread);
+        let runs = calls.iter().map(|call| async move {
+            let result = history::tool_message(&call.id, toolbox.run(call, dispatcher, caller).await?);
+            store.append(thread, std::slice::from_ref(&result)).await.map(|()| result)
+        });
+        let runs = stream::iter(runs.collect::<Vec<_>>()).buffer_unordered(PARALLEL_CALLS);
+        self.messages.extend(runs.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?);
+        self.messages = history::well_formed(std::mem::take(&mut self.messages));
+        self.stored = self.messages.len();
+        Ok(())
+    }
+}
+
+/// A result finds its call by id, and some models leave ids out or repeat them.
+fn give_unique_ids(calls: &mut [ChatToolCall]) {
+    let mut seen = HashSet::new();
+    for call in calls {
+        if call.id.is_empty() || !seen.insert(call.id.clone()) {
+            call.id = format!("call_{}", Uuid::new_v4().simple());
+        }
+    }
+}
+
+/// Servers refuse a history that holds broken arguments, or a message with nothing in it.
+fn fit_to_send_back(mut message: ChatMessage) -> ChatMessage {
+    for call in &mut message.tool_calls {
+        if arguments_of(call).ok().is_none_or(|args| args.is_empty()) {
+            call.function.arguments = "{}".into();
+        }
+    }
+    if message.tool_calls.is_empty() {
+        message.content.get_or_insert_default();
+    }
+    message
+}

@@ -1,0 +1,144 @@
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::admin::{agents, connections, models, outbox, plugins, policies, tools};
+
+/// Gives AI agents supervised plugins in any language
+#[derive(Parser)]
+#[command(name = "gateway", version)]
+pub struct Cli {
+    /// The folder with the config, the plugins and the store [default: ~/.gateway]
+    #[arg(long, global = true, env = "GATEWAY_HOME", value_name = "DIR", help_heading = "Global options")]
+    pub home: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the gateway
+    Serve {
+        /// The address to listen on [default: `server.listen`, or 127.0.0.1:4000]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
+    },
+    #[command(flatten)]
+    Operate(Operate),
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
+}
+
+/// These work whether or not the home has a server.
+#[derive(Subcommand)]
+pub enum Operate {
+    /// See and manage plugins
+    #[command(subcommand)]
+    Plugin(Plugin),
+    /// List and call tools
+    #[command(subcommand)]
+    Tool(Tool),
+    /// Manage agents and what they are granted
+    #[command(subcommand)]
+    Agent(Agent),
+    /// Manage the models that agents use
+    #[command(subcommand)]
+    Model(Model),
+    /// Manage connections to chat platforms
+    #[command(subcommand)]
+    Connection(Connection),
+    /// See policies, and choose where they apply
+    #[command(subcommand)]
+    Policy(Policy),
+    /// See and retry messages and replies that were given up on
+    #[command(subcommand)]
+    Outbox(Outbox),
+    /// Send an agent one message, and print its reply
+    Run(agents::Run),
+}
+
+#[derive(Subcommand)]
+pub enum Plugin {
+    /// List plugins and their states
+    List(plugins::List),
+    /// Show one plugin, with its last error and its warnings
+    Info(plugins::Info),
+    /// Show a plugin's latest log lines
+    Logs(plugins::Logs),
+    /// Start a plugin, now and from now on
+    Enable(plugins::Enable),
+    /// Stop a plugin, and lift its guards
+    Disable(plugins::Disable),
+    /// Replace a plugin's process without failing a call
+    Reload(plugins::Reload),
+    /// Delete a plugin, lift its guards, and free its names
+    Remove(plugins::Remove),
+}
+
+#[derive(Subcommand)]
+pub enum Tool {
+    /// List tools by their full names
+    List(tools::List),
+    /// Call a tool, through the same guards as an agent's call
+    Call(tools::Call),
+}
+
+#[derive(Subcommand)]
+pub enum Agent {
+    /// List agents
+    List(agents::List),
+    /// Make an agent, or add to an existing one's lists
+    Add(agents::Add),
+    /// Replace the given settings of an agent
+    Set(agents::Set),
+    /// Remove an agent; its workspace and sessions stay
+    Remove(agents::Remove),
+}
+
+#[derive(Subcommand)]
+pub enum Model {
+    /// List models
+    List(models::List),
+    /// Add or change a model
+    Add(models::Add),
+    /// Remove a model
+    Remove(models::Remove),
+}
+
+#[derive(Subcommand)]
+pub enum Connection {
+    /// List connections, their webhook URLs, and why any is off
+    List(connections::List),
+    /// Add or change a connection
+    Add(connections::Add),
+    /// Remove a connection
+    Remove(connections::Remove),
+}
+
+#[derive(Subcommand)]
+pub enum Policy {
+    /// List policies and their scopes
+    List(policies::List),
+    /// Narrow a policy to some agents or projects
+    Scope(policies::Scope),
+}
+
+#[derive(Subcommand)]
+pub enum Outbox {
+    /// List dead letters, each with its last error
+    List(outbox::List),
+    /// Queue dead letters again
+    Retry(outbox::Retry),
+    /// Give up dead letters for good
+    Discard(outbox::Discard),
+}
+
+/// Jobs for which the gateway starts its own binary.
+#[derive(Subcommand)]
+pub enum Internal {
+    Reap,
+    Compile { folder: PathBuf },
+}

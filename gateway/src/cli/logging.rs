@@ -1,0 +1,22 @@
+use std::io::{IsTerminal, stderr};
+
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+use crate::error::{Error, Result};
+
+/// Past this many, lines are dropped: a stderr that nobody reads must not stall the gateway.
+const QUEUED_LINES: usize = 4096;
+
+/// Logs to stderr at the level in `GATEWAY_LOG`, or else `default`, until the guard is dropped.
+pub fn start(default: &str) -> Result<WorkerGuard> {
+    let level = std::env::var("GATEWAY_LOG").ok().filter(|level| !level.is_empty()).unwrap_or(default.into());
+    let unknown =
+        |_| Error::invalid(format!("GATEWAY_LOG is `{level}`; use off, error, warn, info or debug"));
+    let level: LevelFilter = level.parse().map_err(unknown)?;
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).finish(stderr());
+    let lines = fmt::layer().with_target(false).with_ansi(stderr().is_terminal()).with_writer(writer);
+    tracing_subscriber::registry().with(Targets::new().with_target("gateway", level)).with(lines).init();
+    Ok(guard)
+}

@@ -1,0 +1,105 @@
+//! The command line. Exit status: 0 done, 1 failed or refused, 2 wrong usage.
+
+mod args;
+mod client;
+mod logging;
+mod output;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::{args::*, client::Client, output::Show};
+use crate::{
+    admin::{Operation, Warnings},
+    config::Home,
+    error::{Error, Result},
+    host::reaper,
+    package::typescript,
+    text::printable,
+};
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {}", printable(&error.to_string()));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
+    let command = match command {
+        Command::Internal(job) => return internal(job).map(|()| ExitCode::SUCCESS),
+        Command::Serve { listen } => {
+            return serve::run(Home::open(home)?, listen).map(|()| ExitCode::SUCCESS);
+        }
+        Command::Operate(command) => command,
+    };
+    let _log = logging::start("off")?;
+    serve::runtime(1)?.block_on(async {
+        let session = Session { client: Client::connect(Home::open(home)?).await?, json };
+        let outcome = session.operate(command).await;
+        session.client.close().await;
+        outcome
+    })
+}
+
+fn internal(job: Internal) -> Result<()> {
+    match job {
+        Internal::Reap => reaper::reap(),
+        Internal::Compile { folder } => typescript::compile(&folder)?,
+    }
+    Ok(())
+}
+
+struct Session {
+    client: Client,
+    json: bool,
+}
+
+impl Session {
+    async fn operate(&self, command: Operate) -> Result<ExitCode> {
+        match command {
+            Operate::Plugin(Plugin::List(list)) => self.show_with_warnings(list).await,
+            Operate::Plugin(Plugin::Info(info)) => self.show(info).await,
+            Operate::Plugin(Plugin::Logs(_)) if !self.client.has_server() => Err(Error::invalid(
+                "no gateway is serving this home, and logs are kept in its memory; its stderr has the same lines",
+            )),
+            Operate::Plugin(Plugin::Logs(logs)) => self.show(logs).await,
+            Operate::Plugin(Plugin::Enable(enable)) => self.show(enable).await,
+            Operate::Plugin(Plugin::Disable(disable)) => self.show(disable).await,
+            Operate::Plugin(Plugin::Reload(reload)) => self.show(reload).await,
+            Operate::Plugin(Plugin::Remove(remove)) => self.show(remove).await,
+            Operate::Tool(Tool::List(list)) => self.show(list).await,
+            Operate::Tool(Tool::Call(call)) => self.show(call).await,
+            Operate::Agent(Agent::List(list)) => self.show_with_warnings(list).await,
+            Operate::Agent(Agent::Add(add)) => self.show(add).await,
+            Operate::Agent(Agent::Set(set)) => self.show(set).await,
+            Operate::Agent(Agent::Remove(remove)) => self.show(remove).await,
+            Operate::Model(Model::List(list)) => self.show(list).await,
+            Operate::Model(Model::Add(add)) => self.show(add).await,
+            Operate::Model(Model::Remove(remove)) => self.show(remove).await,
+            Operate::Connection(Connection::List(list)) => self.show(list).await,
+            Operate::Connection(Connection::Add(add)) => self.show(add).await,
+            Operate::Connection(Connection::Remove(remove)) => self.show(remove).await,
+            Operate::Policy(Policy::List(list)) => self.show(list).await,
+            Operate::Policy(Policy::Scope(scope)) => self.show_with_warnings(scope).await,
+            Operate::Outbox(Outbox::List(list)) => self.show(list).await,
+            Operate::Outbox(Outbox::Retry(retry)) => self.show(retry).await,
+            Operate::Outbox(Outbox::Discard(discard)) => self.show(discard).await,
+            Operate::Run(run) => self.show(run).await,
+        }
+    }
+
+    async fn show<O: Operation<Reply: Show>>(&self, operation: O) -> Result<ExitCode> {
+        Ok(output::print(&self.client.perform(operation).await?, self.json))
+    }
+
+    async fn show_with_warnings<O: Operation<Reply: Show>>(&self, operation: O) -> Result<ExitCode> {
+        let status = self.show(operation).await?;
+        for warning in self.client.perform(Warnings {}).await? {
+            eprintln!("warning: {}", printable(&warning));
+        }
+        Ok(status)
+    }
+}

@@ -1,0 +1,226 @@
+//! How each reply reads on a terminal.
+
+use std::{
+    io::{IsTerminal, Write, stdout},
+    process::ExitCode,
+};
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::{
+    admin::{
+        Done, Reply,
+        agents::AgentView,
+        connections::ConnectionView,
+        models::ModelView,
+        plugins::PluginView,
+        policies::PolicyView,
+        tools::{ResultView, ToolView},
+    },
+    host::LogLine,
+    store::DeadLetter,
+    text::{clip, printable},
+};
+
+pub trait Show: Serialize {
+    fn text(&self) -> String;
+
+    fn is_failure(&self) -> bool {
+        false
+    }
+}
+
+pub fn print(reply: &impl Show, as_json: bool) -> ExitCode {
+    let text = match as_json {
+        true => format!("{:#}", serde_json::json!(reply)),
+        false if stdout().is_terminal() => printable(&reply.text()),
+        false => reply.text(),
+    };
+    // Whoever closed the pipe has read enough.
+    _ = writeln!(stdout(), "{text}");
+    if reply.is_failure() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+impl Show for Done {
+    fn text(&self) -> String {
+        self.0.clone()
+    }
+}
+
+impl Show for Reply {
+    fn text(&self) -> String {
+        self.text.clone()
+    }
+}
+
+impl Show for ResultView {
+    fn text(&self) -> String {
+        self.text.clone()
+    }
+
+    fn is_failure(&self) -> bool {
+        self.is_error
+    }
+}
+
+impl Show for Vec<LogLine> {
+    fn text(&self) -> String {
+        self.iter()
+            .map(|line| format!("{} {:5} {}", line.time, line.level, line.text))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+impl Show for Vec<PluginView> {
+    fn text(&self) -> String {
+        let header = ["NAME", "VERSION", "STATE", "PID", "RESTARTS", "TRUST", "PROVIDES"];
+        let rows = self.iter().map(|plugin| {
+            let PluginView { name, version, state, pid, restarts, trust, provides, .. } = plugin;
+            let provides = clip(&provides.join(", "), 70).into();
+            [
+                name.clone(),
+                or_dash(version),
+                state.to_string(),
+                or_dash(pid),
+                restarts.to_string(),
+                trust.to_string(),
+                provides,
+            ]
+        });
+        let notes = self.iter().flat_map(|plugin| {
+            let problems = plugin.error.iter().chain(&plugin.warnings);
+            problems.map(|problem| format!("\n{}: {}", plugin.name, first_line(problem)))
+        });
+        table(header, rows, "No plugins. Drop a .py, .js or .ts file into the home's plugins folder.")
+            + &String::from_iter(notes)
+    }
+}
+
+impl Show for PluginView {
+    fn text(&self) -> String {
+        let rows = [
+            ("name", self.name.clone()),
+            ("version", or_dash(&self.version)),
+            ("description", self.description.clone()),
+            ("state", self.state.to_string()),
+            ("pid", or_dash(&self.pid)),
+            ("restarts", self.restarts.to_string()),
+            ("trust", self.trust.to_string()),
+            ("provides", self.provides.join("\n")),
+            ("path", or_dash(&self.path)),
+            ("hash", or_dash(&self.hash)),
+            ("error", self.error.clone().unwrap_or_default()),
+            (
+                "last exit",
+                self.last_exit.clone().filter(|_| self.last_exit != self.error).unwrap_or_default(),
+            ),
+            ("warnings", self.warnings.join("\n")),
+        ];
+        plain_table()
+            .add_rows(
+                rows.into_iter().filter(|row| !row.1.is_empty()).map(|(key, value)| [key.into(), value]),
+            )
+            .trim_fmt()
+    }
+}
+
+impl Show for Vec<ToolView> {
+    fn text(&self) -> String {
+        let rows =
+            self.iter().map(|tool| [tool.name.clone(), clip(first_line(&tool.description), 80).into()]);
+        table(["NAME", "DESCRIPTION"], rows, "No tools.")
+    }
+}
+
+impl Show for Vec<AgentView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|AgentView { name, default, project, models, tools, hooks }| {
+            let name = if *default { format!("{name} (default)") } else { name.clone() };
+            [name, project.clone(), models.join(", "), hooks.join(", "), tools.join(", ")]
+        });
+        table(
+            ["NAME", "PROJECT", "MODELS", "HOOKS", "TOOLS"],
+            rows,
+            "No agents. Add one with `gateway agent add NAME`.",
+        )
+    }
+}
+
+impl Show for Vec<ModelView> {
+    fn text(&self) -> String {
+        let rows = self
+            .iter()
+            .map(|it| [it.name.clone(), it.api.clone(), or_dash(&it.model), or_dash(&it.base_url)]);
+        table(["NAME", "API", "MODEL", "BASE URL"], rows, "No models. Add one with `gateway model add NAME`.")
+    }
+}
+
+impl Show for Vec<ConnectionView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|ConnectionView { name, agent, url, error, .. }| {
+            [name.clone(), if error.is_some() { "off" } else { "on" }.into(), or_dash(agent), url.clone()]
+        });
+        let notes = self.iter().filter_map(|connection| Some(format!("\n{}", connection.error.as_ref()?)));
+        let empty = "No connections. Add one with `gateway connection add NAME`.";
+        table(["NAME", "STATE", "AGENT", "WEBHOOK"], rows, empty) + &String::from_iter(notes)
+    }
+}
+
+impl Show for Vec<PolicyView> {
+    fn text(&self) -> String {
+        let rows =
+            self.iter().map(|PolicyView { name, plugin, state, tools, checks_runs, agents, projects }| {
+                let mut checks = tools.clone().unwrap_or(vec!["all tools".into()]);
+                checks.extend(checks_runs.then(|| "turns".into()));
+                let agents = agents.iter().map(|agent| format!("agent {agent}"));
+                let scope: Vec<_> =
+                    agents.chain(projects.iter().map(|project| format!("project {project}"))).collect();
+                let scope = if scope.is_empty() { "everywhere".into() } else { scope.join(", ") };
+                [name.clone(), plugin.clone(), state.to_string(), checks.join(", "), scope]
+            });
+        table(["NAME", "PLUGIN", "STATE", "CHECKS", "SCOPE"], rows, "No policies.")
+    }
+}
+
+impl Show for Vec<DeadLetter> {
+    fn text(&self) -> String {
+        let rows =
+            self.iter().map(|DeadLetter { id, mailbox, connection, conversation, attempts, error }| {
+                [
+                    id.to_string(),
+                    mailbox.clone(),
+                    connection.clone(),
+                    conversation.clone(),
+                    attempts.to_string(),
+                    error.clone(),
+                ]
+            });
+        table(["ID", "FROM", "CONNECTION", "CONVERSATION", "ATTEMPTS", "ERROR"], rows, "No dead letters.")
+    }
+}
+
+fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    if_empty: &str,
+) -> String {
+    let mut table = plain_table();
+    table.set_header(header).add_rows(rows);
+    if table.is_empty() { if_empty.into() } else { table.trim_fmt() }
+}
+
+fn plain_table() -> Table {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table
+}
+
+fn or_dash(value: &Option<impl ToString>) -> String {
+    value.as_ref().map_or("-".into(), ToString::to_string)
+}
+
+fn first_line(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
+}

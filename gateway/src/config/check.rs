@@ -1,0 +1,138 @@
+//! What a well-formed config can still get wrong: names, and references between sections.
+
+use serde_json::Value;
+use url::Url;
+
+use super::{Config, DEFAULT_PROJECT, Model, OPENAI_API};
+use crate::text::did_you_mean;
+
+pub struct Problem<'a> {
+    pub path: Vec<&'a str>,
+    pub message: String,
+    pub is_fatal: bool,
+}
+
+pub fn problems(config: &Config) -> Vec<Problem<'_>> {
+    let mut checker = Checker { config, problems: Vec::new() };
+    checker.agents();
+    checker.connections();
+    checker.scopes();
+    for (name, model) in config.models.iter().filter(|(_, model)| model.api == OPENAI_API) {
+        checker.openai_model(name, model);
+    }
+    checker.problems
+}
+
+struct Checker<'a> {
+    config: &'a Config,
+    problems: Vec<Problem<'a>>,
+}
+
+impl<'a> Checker<'a> {
+    fn agents(&mut self) {
+        let Config { agents, models, .. } = self.config;
+        for (name, agent) in agents {
+            self.name(&["agents", name], name);
+            self.name(&["agents", name, "project"], &agent.project);
+            for model in agent.models.iter().filter(|model| !models.contains_key(*model)) {
+                self.unknown(&["agents", name, "models"], "model", model, models.keys());
+            }
+        }
+        if let Some(second) = agents.values().filter(|agent| agent.default).nth(1) {
+            let message = "only one agent can have `default = true`".into();
+            self.fatal(&["agents", &second.name, "default"], message);
+        }
+    }
+
+    fn connections(&mut self) {
+        for (name, connection) in &self.config.connections {
+            self.name(&["connections", name], name);
+            self.name(&["connections", name, "project"], &connection.project);
+            match &connection.agent {
+                Some(agent) => self.agent(&["connections", name, "agent"], agent),
+                None if self.config.default_agent().is_none() => {
+                    let message = format!("connection `{name}` has no `agent`, and no agent is the default");
+                    self.fatal(&["connections", name], message);
+                }
+                None => {}
+            }
+        }
+    }
+
+    fn scopes(&mut self) {
+        let Config { agents, connections, policy_scope, .. } = self.config;
+        let projects = agents.values().map(|agent| &*agent.project).chain([DEFAULT_PROJECT]);
+        let projects: Vec<_> =
+            projects.chain(connections.values().map(|connection| &*connection.project)).collect();
+        for (policy, scope) in policy_scope {
+            for agent in &scope.agents {
+                self.agent(&["policy_scope", policy, "agents"], agent);
+            }
+            for project in scope.projects.iter().filter(|project| !projects.contains(&project.as_str())) {
+                let message =
+                    format!("nothing is in project `{project}`{}", did_you_mean(project, &projects));
+                self.warn(&["policy_scope", policy, "projects"], message);
+            }
+            if scope.is_everywhere() {
+                let message =
+                    format!("the scope of `{policy}` names nobody, so the policy applies everywhere");
+                self.warn(&["policy_scope", policy], message);
+            }
+        }
+    }
+
+    fn openai_model(&mut self, name: &'a str, model: &'a Model) {
+        const KEYS: [&str; 3] = ["base_url", "model", "api_key"];
+        for (key, value) in &model.config {
+            if !KEYS.contains(&key.as_str()) {
+                let hint = Some(did_you_mean(key, KEYS)).filter(|hint| !hint.is_empty());
+                let hint = hint.unwrap_or("; settings for the model itself go in `params`".into());
+                self.fatal(&["models", name, key], format!("unknown key `{key}`{hint}"));
+            } else if !value.is_string() {
+                self.fatal(&["models", name, key], format!("`{key}` must be a string"));
+            }
+        }
+        for key in ["base_url", "model"].into_iter().filter(|key| !model.config.contains_key(*key)) {
+            self.fatal(&["models", name], format!("model `{name}` needs a `{key}`"));
+        }
+        let is_web_url =
+            |url: &str| Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if model.config.get("base_url").and_then(Value::as_str).is_some_and(|url| !is_web_url(url))
+            && self.config.require_variables("models", name).is_ok()
+        {
+            let message = r#"`base_url` must be a URL such as "http://127.0.0.1:11434/v1""#.into();
+            self.fatal(&["models", name, "base_url"], message);
+        }
+    }
+
+    /// These names become folders and parts of URLs.
+    fn name(&mut self, path: &[&'a str], name: &str) {
+        let fits = |character: char| character.is_alphanumeric() || "_-".contains(character);
+        if name.is_empty() || name.len() > 64 || !name.chars().all(fits) {
+            self.fatal(path, format!("`{name}` cannot be a name; use up to 64 letters, digits, `_` and `-`"));
+        }
+    }
+
+    fn agent(&mut self, path: &[&'a str], agent: &str) {
+        if !self.config.agents.contains_key(agent) {
+            self.unknown(path, "agent", agent, self.config.agents.keys());
+        }
+    }
+
+    fn unknown(&mut self, path: &[&'a str], kind: &str, name: &str, known: impl Iterator<Item = &'a String>) {
+        let hint = Some(did_you_mean(name, known)).filter(|hint| !hint.is_empty());
+        let hint = hint.unwrap_or_else(|| format!("; add [{kind}s.{name}], or take the name out"));
+        self.fatal(
+            path,
+            format!("`{}` names the {kind} `{name}`, which does not exist{hint}", path.join(".")),
+        );
+    }
+
+    fn fatal(&mut self, path: &[&'a str], message: String) {
+        self.problems.push(Problem { path: path.to_vec(), message, is_fatal: true });
+    }
+
+    fn warn(&mut self, path: &[&'a str], message: String) {
+        self.problems.push(Problem { path: path.to_vec(), message, is_fatal: false });
+    }
+}

@@ -1,0 +1,94 @@
+use std::num::NonZeroU32;
+
+use serde::Deserialize;
+
+use super::{Period, Size};
+
+/// `[limits]`. `docs/configuration.md` says what happens past each.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub frame: Size,
+    pub body: Size,
+    pub body_timeout: Period,
+    pub sockets: NonZeroU32,
+    pub package_size: Size,
+    pub package_files: NonZeroU32,
+
+    pub handshake: Period,
+    pub tool: Period,
+    pub hook: Period,
+    pub policy: Period,
+    pub channel: Period,
+    pub model: Period,
+    pub in_flight: NonZeroU32,
+    pub waiting: u32,
+
+    pub ping_interval: Period,
+    pub ping_timeout: Period,
+    pub restart_min: Period,
+    pub restart_max: Period,
+    pub stable_after: Period,
+    pub drain: Period,
+
+    pub steps: NonZeroU32,
+    pub history: u32,
+    pub history_size: Size,
+    pub tool_result: Size,
+    pub replacements: u32,
+
+    pub turns: NonZeroU32,
+    pub turns_per_minute: NonZeroU32,
+    pub backlog: NonZeroU32,
+    pub attempts: NonZeroU32,
+    pub retry_min: Period,
+    pub retry_max: Period,
+    pub keep_messages: Period,
+    pub keep_sessions: Period,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        let count = |count| NonZeroU32::new(count).expect("defaults are above zero");
+        Self {
+            frame: Size::mib(16),
+            body: Size::mib(8),
+            body_timeout: Period::secs(30),
+            sockets: count(10_000),
+            package_size: Size::mib(256),
+            package_files: count(20_000),
+
+            handshake: Period::secs(10),
+            tool: Period::secs(60),
+            hook: Period::secs(5),
+            policy: Period::secs(5),
+            channel: Period::secs(30),
+            model: Period::secs(300),
+            in_flight: count(256),
+            waiting: 1024,
+
+            ping_interval: Period::secs(10),
+            ping_timeout: Period::secs(5),
+            restart_min: Period::millis(100),
+            restart_max: Period::secs(30),
+            stable_after: Period::secs(10),
+            drain: Period::secs(30),
+
+            steps: count(25),
+            history: 200,
+            history_size: Size::kib(512),
+            tool_result: Size::kib(32),
+            replacements: 10_000,
+
+            turns: count(256),
+            turns_per_minute: count(30),
+            backlog: count(10_000),
+            attempts: count(120),
+            retry_min: Period::millis(250),
+            retry_max: Period::secs(30),
+            // WhatsApp repeats a webhook for seven days, and a repeat must still be recognised.
+            keep_messages: Period::days(8),
+            keep_sessions: Period::days(90),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The home folder and its `gateway.toml`: reading it, checking it, editing it, and keeping it live.
+
+mod check;
+mod edit;
+mod expand;
+mod home;
+mod limits;
+mod live;
+mod read;
+mod sections;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use self::{
+    edit::Editor,
+    home::{Home, write_atomically},
+    limits::Limits,
+    live::Settings,
+    sections::*,
+    values::{OnError, Period, Size, Trust},
+};

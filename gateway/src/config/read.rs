@@ -1,0 +1,80 @@
+//! From the text of `gateway.toml` to a [`Config`], or to an error with file and line.
+
+use std::{fmt::Display, fs, io, path::Path, sync::Arc};
+
+use serde::Deserialize;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, Deserializer},
+};
+
+use super::{Config, check, expand::Expander};
+use crate::{
+    error::{Error, IoContext, Result},
+    text,
+};
+
+/// Sections in which an unset variable turns off one entry, and not the whole gateway.
+const SWITCHABLE: [&str; 5] = ["plugins", "models", "agents", "hooks", "connections"];
+
+/// The file's text. A missing file reads as an empty one.
+pub fn text_of(file: &Path) -> Result<String> {
+    match fs::read_to_string(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(Error::invalid(format!("{} is not UTF-8 text; save it as UTF-8", file.display())))
+        }
+        result => result.cannot("read", file),
+    }
+}
+
+pub fn parse(file: &Path, text: &str) -> Result<Config> {
+    parse_with(file, text, &|variable| std::env::var(variable).ok())
+}
+
+pub fn parse_with(file: &Path, text: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Config> {
+    // So that a multi-line prompt reads the same however the file was saved.
+    let text = &text::without_bom(text).replace("\r\n", "\n");
+    let locate = |offset, message: &dyn Display| {
+        format!("{}:{}: {message}", file.display(), text::line_at(text, offset))
+    };
+    let fault = |error: toml::de::Error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        Error::invalid(locate(offset, &text::with_suggestion(error.message())))
+    };
+
+    let mut table = DeTable::parse(text).map_err(fault)?;
+    let mut expander = Expander { lookup, unset: Vec::new() };
+    for (section, value) in table.get_mut().iter_mut() {
+        expander.visit(&mut vec![section.get_ref().to_string()], value);
+    }
+    let mut warnings = Vec::new();
+    for unset in &expander.unset {
+        let message = locate(unset.offset, unset);
+        if unset.path.len() < 2 || !SWITCHABLE.contains(&unset.path[0].as_str()) {
+            return Err(Error::invalid(message));
+        }
+        warnings.push(message);
+    }
+
+    let mut config = Config::deserialize(Deserializer::from(table.clone())).map_err(fault)?;
+    for (name, agent) in &mut config.agents {
+        Arc::get_mut(agent).expect("not shared yet").name.clone_from(name);
+    }
+    config.unset = expander.unset;
+    let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+    for problem in check::problems(&config) {
+        let message = locate(offset_of(&root, &problem.path), &problem.message);
+        if problem.is_fatal {
+            return Err(Error::invalid(message));
+        }
+        warnings.push(message);
+    }
+    Ok(Config { warnings, ..config })
+}
+
+/// Where the value at `path` starts, or else the nearest table around it.
+fn offset_of(value: &Spanned<DeValue>, path: &[&str]) -> usize {
+    let inner = path.split_first().and_then(|(key, rest)| Some(offset_of(value.get_ref().get(key)?, rest)));
+    inner.unwrap_or(value.span().start)
+}

@@ -1,0 +1,199 @@
+//! The shape of `gateway.toml`.
+
+use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+
+use gateway_protocol::messages::Object;
+use indexmap::IndexMap;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Limits, OnError, Period, Trust, expand::Unset, values::Word};
+use crate::{
+    error::{Code, Error, Result},
+    text::did_you_mean,
+};
+
+pub const DEFAULT_PROJECT: &str = "default";
+/// The `api` of the built-in client for OpenAI-compatible servers.
+pub const OPENAI_API: &str = "openai";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Server,
+    pub runtimes: Runtimes,
+    pub discovery: Discovery,
+    pub limits: Limits,
+    /// In the file's order, which is the order that interceptors run in.
+    pub plugins: IndexMap<String, PluginSettings>,
+    pub models: IndexMap<String, Model>,
+    pub agents: IndexMap<String, Arc<Agent>>,
+    pub hooks: IndexMap<String, HookSettings>,
+    pub policy_scope: IndexMap<String, PolicyScope>,
+    pub connections: IndexMap<String, Connection>,
+    #[serde(skip)]
+    pub(super) unset: Vec<Unset>,
+    /// What is odd in the file but does not stop it loading.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    pub listen: Option<String>,
+    pub public_url: Option<Url>,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub threads: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runtimes {
+    pub python: Option<PathBuf>,
+    pub node: Option<PathBuf>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Discovery {
+    pub dirs: Vec<PathBuf>,
+    pub require_enabled: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PluginSettings {
+    pub enabled: Option<bool>,
+    pub path: Option<PathBuf>,
+    pub trust: Trust,
+    pub timeout: Option<Period>,
+    /// For the plugin's interceptors.
+    pub on_error: Option<OnError>,
+    pub env: IndexMap<String, Word>,
+    pub config: Object,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Model {
+    #[serde(default = "openai_api")]
+    pub api: String,
+    /// Sent with every request, such as `temperature`.
+    #[serde(default)]
+    pub params: Object,
+    /// The other keys, which only the model's client understands.
+    #[serde(flatten)]
+    pub config: Object,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    #[serde(skip)]
+    pub name: String,
+    pub default: bool,
+    #[serde(default = "default_project")]
+    pub project: String,
+    pub models: Vec<String>,
+    pub system_prompt: String,
+    pub tools: Vec<String>,
+    pub hooks: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HookSettings {
+    pub on_error: OnError,
+    pub settings: Object,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PolicyScope {
+    pub agents: Vec<String>,
+    pub projects: Vec<String>,
+}
+
+impl PolicyScope {
+    /// A scope that names nobody narrows nothing: a half-written table must not lift a guard.
+    pub fn is_everywhere(&self) -> bool {
+        self.agents.is_empty() && self.projects.is_empty()
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Connection {
+    pub provider: String,
+    #[serde(default = "default_project")]
+    pub project: String,
+    pub agent: Option<String>,
+    #[serde(default)]
+    allow_from: Vec<Word>,
+    #[serde(default)]
+    pub config: Object,
+}
+
+impl Connection {
+    pub fn allows(&self, sender: &str) -> bool {
+        self.allow_from.is_empty() || self.allow_from.iter().any(|allowed| allowed.0 == sender)
+    }
+}
+
+impl Config {
+    /// The agent called `name`. No name, or `default`, is the default agent.
+    pub fn agent(&self, name: Option<&str>) -> Result<&Arc<Agent>> {
+        let name = name.unwrap_or("default");
+        let agent = self.agents.get(name).or_else(|| self.default_agent().filter(|_| name == "default"));
+        let agent = agent.ok_or_else(|| match (name, self.agents.len()) {
+            (_, 0) => {
+                Error::not_found(format!("there is no agent `{name}`; add one with `gateway agent add`"))
+            }
+            ("default", _) => {
+                Error::not_found("no agent is the default; name one, or give one `default = true`")
+            }
+            _ => Error::not_found(format!(
+                "there is no agent `{name}`{}",
+                did_you_mean(name, self.agents.keys())
+            )),
+        })?;
+        self.require_variables("agents", &agent.name)?;
+        Ok(agent)
+    }
+
+    pub fn default_agent(&self) -> Option<&Arc<Agent>> {
+        self.agents.values().find(|agent| agent.default || self.agents.len() == 1)
+    }
+
+    /// The models that an agent tries, in order. With just one configured, it need not name it.
+    pub fn models_of(&self, agent: &Agent) -> Vec<(&String, &Model)> {
+        match (agent.models.is_empty(), self.models.len()) {
+            (true, 1) => self.models.iter().collect(),
+            _ => agent.models.iter().filter_map(|name| self.models.get_key_value(name)).collect(),
+        }
+    }
+
+    pub fn is_enabled(&self, plugin: &str) -> bool {
+        self.plugins
+            .get(plugin)
+            .and_then(|settings| settings.enabled)
+            .unwrap_or(!self.discovery.require_enabled)
+    }
+
+    /// Fails if `[section.name]` refers to a variable that is not set. That turns off this entry alone.
+    pub fn require_variables(&self, section: &str, name: &str) -> Result<()> {
+        match self.unset.iter().find(|unset| unset.path[..2] == [section, name]) {
+            Some(unset) => Err(Error::new(Code::Unavailable, unset)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn default_project() -> String {
+    DEFAULT_PROJECT.into()
+}
+
+fn openai_api() -> String {
+    OPENAI_API.into()
+}

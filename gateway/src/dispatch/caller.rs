@@ -1,0 +1,56 @@
+use std::{path::PathBuf, sync::Arc};
+
+use gateway_protocol::messages::Context;
+
+use super::{Session, redactions::Redactions};
+use crate::{
+    config::{Agent, Home, Period},
+    error::{IoContext, Result},
+};
+
+/// On whose behalf a call is made. The default is the operator, who needs no grants.
+#[derive(Clone, Default)]
+pub struct Caller {
+    pub agent: Option<Arc<Agent>>,
+    pub workspace: Option<PathBuf>,
+    /// The project of the connection that the message came in on, where that is not the default.
+    pub project: Option<String>,
+    pub session: Option<Arc<Session>>,
+    pub sender: Option<String>,
+}
+
+impl Caller {
+    pub fn agent(agent: &Arc<Agent>, home: &Home) -> Result<Self> {
+        let workspace = home.workspace(&agent.name);
+        if !workspace.is_dir() {
+            std::fs::create_dir_all(&workspace).cannot("create", &workspace)?;
+        }
+        Ok(Self { agent: Some(agent.clone()), workspace: Some(workspace), ..Self::default() })
+    }
+
+    /// The connection's project, and then the agent's.
+    pub fn projects(&self) -> impl Iterator<Item = &String> {
+        self.project.iter().chain(self.agent.iter().map(|agent| &agent.project))
+    }
+
+    pub fn context(&self, timeout: Period) -> Context {
+        Context {
+            agent: self.agent.as_ref().map(|agent| agent.name.clone()),
+            project: self.projects().next().cloned(),
+            session: self.session.as_ref().map(|session| session.name.clone()),
+            sender: self.sender.clone(),
+            cwd: self.workspace.as_ref().map(|workspace| workspace.display().to_string()),
+            timeout_ms: timeout.as_millis(),
+            ..Context::default()
+        }
+    }
+
+    pub(super) fn hooks(&self) -> &[String] {
+        self.agent.as_ref().map_or(&[], |agent| &agent.hooks)
+    }
+
+    /// `None` while nothing has been redacted.
+    pub(super) fn redactions(&self) -> Option<Arc<Redactions>> {
+        self.session.as_ref().map(|session| session.redactions()).filter(|map| !map.entries().is_empty())
+    }
+}

@@ -1,0 +1,75 @@
+//! The one tool gate. Every tool call, from whichever way in, takes these steps in this order.
+
+use gateway_protocol::messages::{Object, Stage, ToolResult};
+
+use super::{Caller, Dispatcher, Tables, ToolEntry};
+use crate::{
+    error::{Error, Result},
+    package::Kind,
+};
+
+impl Dispatcher {
+    pub async fn call_tool(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
+        let tables = self.tables_for(&[(Kind::Tool, name)]).await;
+        let result = tables.guard_and_run(name, args, caller).await?;
+        self.screen(result, caller).await
+    }
+
+    /// The same gate, except that a refusal or a failure becomes a result for the model to read.
+    /// An error is left only when a hook that must not fail has failed.
+    pub async fn call_tool_for_model(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
+        let tables = self.tables_for(&[(Kind::Tool, name)]).await;
+        let result = tables.guard_and_run(name, args, caller).await;
+        self.screen(result.unwrap_or_else(|error| ToolResult::error(error.message)), caller).await
+    }
+
+    /// Redacts a result. Content blocks cannot be, so they go wherever the text might have changed.
+    async fn screen(&self, mut result: ToolResult, caller: &Caller) -> Result<ToolResult> {
+        if let Some(redactions) = caller.redactions() {
+            (result.text, result.content) = (redactions.mask(&result.text), None);
+        }
+        if !caller.hooks().is_empty() {
+            let text = Box::pin(self.run_hooks(Stage::ToolResult, result.text, caller)).await?;
+            (result.text, result.content) = (text, None);
+        }
+        Ok(result)
+    }
+}
+
+impl Tables {
+    async fn guard_and_run(&self, name: &str, mut args: Object, caller: &Caller) -> Result<ToolResult> {
+        let tool = self.tools.get(name).ok_or_else(|| self.missing(Kind::Tool, name))?;
+        self.check_grant(tool, caller)?;
+        if let Some(redactions) = caller.redactions() {
+            args.values_mut().for_each(|value| redactions.restore_in(value));
+        }
+        let args = self.before_tool(tool, args, caller).await?;
+        // From here on the arguments are frozen: what was checked is what runs.
+        let args = tool.validate(args)?;
+        self.check_tool(tool, &args, caller).await?;
+        let after = self.after_tool(tool, &args);
+        let result = tool.tool.run(args, caller).await?;
+        Ok(after.run(result, caller).await)
+    }
+
+    /// Reads the config as it is now, so that a grant taken away mid-turn is gone.
+    fn check_grant(&self, tool: &ToolEntry, caller: &Caller) -> Result<()> {
+        let Some(agent) = caller.agent.as_ref().map(|agent| &agent.name) else { return Ok(()) };
+        if self.config.agents.get(agent).is_some_and(|agent| tool.is_granted_to(agent)) {
+            return Ok(());
+        }
+        let tool = &tool.full_name;
+        let remedy = format!("To grant it: gateway agent add {agent} --tools {tool}");
+        Err(Error::denied(format!("agent `{agent}` has not been granted `{tool}`")).with_detail(remedy))
+    }
+}
+
+/// The denial that stands in for a guard's answer when it gives none.
+pub(super) fn guard_failed(guard: &str, plugin: &str, cause: Error) -> Error {
+    let remedy = format!(
+        "Its guard denies until the plugin is mended, or `gateway plugin disable {plugin}` lifts it."
+    );
+    tracing::warn!(%plugin, "denied, because {guard} could not be consulted: {}. {remedy}", cause.message);
+    let denial = cause.within(format!("denied, because {guard} could not be consulted")).with_detail(remedy);
+    denial.with_code(crate::error::Code::Denied).with_retry(crate::error::Retry::Later)
+}

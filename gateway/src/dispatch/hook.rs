@@ -1,0 +1,152 @@
+//! Text hooks: those that the agent lists, in its order, each given the last one's text.
+
+use std::{collections::HashMap, sync::Arc};
+
+use async_trait::async_trait;
+use gateway_protocol::messages::{HookResult, HookRun, HookSpec, Object, Replacement, Stage};
+
+use super::{Caller, Dispatcher, Tables, endpoint::Endpoint};
+use crate::{
+    config::{Config, OnError},
+    error::{Code, Error, Result, Retry},
+    host::{Lane, Registry},
+    package::Kind,
+};
+
+#[async_trait]
+pub trait Hook: Send + Sync {
+    fn stages(&self) -> &[Stage];
+
+    async fn run(&self, input: HookInput<'_>, caller: &Caller) -> Result<HookResult>;
+}
+
+pub struct HookInput<'a> {
+    pub stage: Stage,
+    pub text: &'a str,
+    pub settings: Object,
+    /// The session's replacements so far.
+    pub map: &'a [Replacement],
+}
+
+pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc<dyn Hook>> {
+    let mut hooks = HashMap::<_, Arc<dyn Hook>>::new();
+    for entry in registry.entries() {
+        for spec in
+            entry.capabilities.hooks.iter().filter(|spec| registry.owns(entry, Kind::Hook, &spec.name))
+        {
+            let endpoint = Endpoint::new(&entry.plugin, Lane::Guard, config.limits.hook, config);
+            hooks.insert(spec.name.clone(), Arc::new(PluginHook { endpoint, spec: spec.clone() }));
+        }
+    }
+    hooks
+}
+
+impl Dispatcher {
+    /// A hook that fails is skipped, unless its `on_error` is "closed".
+    pub async fn run_hooks(&self, stage: Stage, mut text: String, caller: &Caller) -> Result<String> {
+        let wanted: Vec<_> = caller.hooks().iter().map(|name| (Kind::Hook, name.as_str())).collect();
+        let tables = self.tables_for(&wanted).await;
+        for name in tables.hooks_at(stage, caller) {
+            let on_error =
+                tables.config.hooks.get(name).map(|settings| settings.on_error).unwrap_or_default();
+            match tables.run_hook(name, stage, &text, caller).await {
+                Ok(Ok(changed)) => text = changed,
+                Ok(Err(cause)) if on_error == OnError::Open => {
+                    tracing::warn!(
+                        "hook `{name}` was skipped at {stage}, and the text passed unchanged: {}",
+                        cause.message
+                    );
+                }
+                Ok(Err(cause)) => {
+                    let code =
+                        if cause.code == Code::NotFound { Code::PluginUnavailable } else { cause.code };
+                    let context =
+                        format!(r#"hook `{name}` failed at {stage}, and its `on_error` is "closed""#);
+                    return Err(cause.within(context).with_code(code).with_retry(Retry::Later));
+                }
+                Err(own_failure) => return Err(own_failure),
+            }
+        }
+        Ok(text)
+    }
+}
+
+impl Tables {
+    /// The caller's hooks that run at `stage`. One that is unknown may be for any stage.
+    pub(super) fn hooks_at<'a>(
+        &'a self,
+        stage: Stage,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = &'a String> {
+        caller
+            .hooks()
+            .iter()
+            .filter(move |name| self.hooks.get(*name).is_none_or(|hook| hook.stages().contains(&stage)))
+    }
+
+    /// The inner error is the hook's. The outer is the gateway's, and never lets text pass unredacted.
+    async fn run_hook(
+        &self,
+        name: &str,
+        stage: Stage,
+        text: &str,
+        caller: &Caller,
+    ) -> Result<Result<String>> {
+        let Some(hook) = self.hooks.get(name) else { return Ok(Err(self.missing(Kind::Hook, name))) };
+        self.config.require_variables("hooks", name)?;
+        let settings = self.config.hooks.get(name).map(|hook| hook.settings.clone()).unwrap_or_default();
+        let Some(session) = &caller.session else {
+            return Ok(hook
+                .run(HookInput { stage, text, settings, map: &[] }, caller)
+                .await
+                .map(|result| result.text));
+        };
+        let _alone = session.lock_redactions().await;
+        let known = session.redactions();
+        let result = match hook.run(HookInput { stage, text, settings, map: known.entries() }, caller).await {
+            Ok(result) => result,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        if result.map.is_empty() {
+            return Ok(Ok(result.text));
+        }
+        let HookResult { text, map } = known.admit(result);
+        self.check_room(known.entries(), &map)?;
+        session.add_replacements(map).await?;
+        Ok(Ok(text))
+    }
+
+    fn check_room(&self, known: &[Replacement], added: &[Replacement]) -> Result<()> {
+        let limits = &self.config.limits;
+        let bytes: usize = known.iter().chain(added).map(|entry| entry.fake.len() + entry.real.len()).sum();
+        // The whole map travels to every hook, in one frame with the text.
+        if known.len() + added.len() <= limits.replacements as usize && bytes <= limits.frame.0 / 4 {
+            return Ok(());
+        }
+        let full = "this session holds too many redacted values (`limits.replacements`); start another";
+        Err(Error::new(Code::TooLarge, full))
+    }
+}
+
+struct PluginHook {
+    endpoint: Endpoint,
+    spec: HookSpec,
+}
+
+#[async_trait]
+impl Hook for PluginHook {
+    fn stages(&self) -> &[Stage] {
+        &self.spec.stages
+    }
+
+    async fn run(
+        &self,
+        HookInput { stage, text, settings, map }: HookInput<'_>,
+        caller: &Caller,
+    ) -> Result<HookResult> {
+        let (name, ctx) = (self.spec.name.clone(), self.endpoint.context(caller));
+        self.endpoint
+            .call(&HookRun { name, stage, text: text.into(), settings, map: map.to_vec(), ctx })
+            .await
+    }
+}

@@ -1,0 +1,154 @@
+//! Routes each capability to whoever provides it, and says what that provider's failure means.
+//!
+//! Built-ins and plugins implement the same traits, so nothing here can tell them apart.
+
+mod caller;
+mod channel;
+mod endpoint;
+mod gate;
+mod hook;
+mod interceptor;
+mod model;
+mod policy;
+mod redactions;
+mod session;
+mod tool;
+mod way_out;
+
+use std::{collections::HashMap, sync::Arc};
+
+use arc_swap::ArcSwapOption;
+
+use self::interceptor::Interceptor;
+pub use self::{
+    caller::Caller,
+    channel::{Channel, Line},
+    hook::Hook,
+    model::Model,
+    policy::Policy,
+    session::{Session, Sessions},
+    tool::{ToolEntry, Tools},
+    way_out::Outlet,
+};
+use crate::{
+    config::{Config, Settings},
+    error::Error,
+    host::{Hold, Host, Registry},
+    package::Kind,
+    text::did_you_mean,
+};
+
+pub struct Dispatcher {
+    host: Arc<Host>,
+    settings: Arc<Settings>,
+    builtins: Builtins,
+    cached: ArcSwapOption<Tables>,
+}
+
+/// What the gateway provides by itself, registered from above at start-up.
+#[derive(Default)]
+pub struct Builtins {
+    pub models: HashMap<String, Arc<dyn Model>>,
+}
+
+/// Every provider under one config and one registry, arranged for lookup.
+pub struct Tables {
+    pub config: Arc<Config>,
+    registry: Arc<Registry>,
+    pub tools: Tools,
+    pub policies: Vec<Policy>,
+    interceptors: Vec<Interceptor>,
+    hooks: HashMap<String, Arc<dyn Hook>>,
+    channels: HashMap<String, Arc<dyn Channel>>,
+    models: HashMap<String, Arc<dyn Model>>,
+}
+
+impl Dispatcher {
+    pub fn new(host: Arc<Host>, settings: Arc<Settings>, builtins: Builtins) -> Self {
+        Self { host, settings, builtins, cached: ArcSwapOption::empty() }
+    }
+
+    /// The tables as they stand, for listings. Calls use [`Dispatcher::tables_for`].
+    pub fn tables(&self) -> Arc<Tables> {
+        let (registry, config) = (self.host.registry(), self.settings.get());
+        let is_current = |tables: &Arc<Tables>| {
+            Arc::ptr_eq(&tables.registry, &registry) && Arc::ptr_eq(&tables.config, &config)
+        };
+        if let Some(tables) = self.cached.load_full().filter(is_current) {
+            return tables;
+        }
+        let tables = Arc::new(Tables {
+            tools: Tools::new(&registry, &config),
+            policies: policy::table(&registry, &config),
+            interceptors: interceptor::table(&registry, &config),
+            hooks: hook::table(&registry, &config),
+            channels: channel::table(&registry, &config),
+            models: model::table(&registry, &config, &self.builtins),
+            registry,
+            config,
+        });
+        self.cached.store(Some(tables.clone()));
+        tables
+    }
+
+    /// The tables, once every guard is known and whoever may provide `wanted` has had its first start.
+    pub async fn tables_for(&self, wanted: &[(Kind, &str)]) -> Arc<Tables> {
+        self.tables_when(|tables| !tables.awaits_guard() && !tables.awaits_provider_of(wanted)).await
+    }
+
+    async fn tables_when(&self, is_settled: impl Fn(&Tables) -> bool) -> Arc<Tables> {
+        let tables = self.tables();
+        if is_settled(&tables) {
+            return tables;
+        }
+        let mut changes = self.host.registry_changes();
+        loop {
+            let tables = self.tables();
+            if is_settled(&tables) || changes.changed().await.is_err() {
+                return tables;
+            }
+        }
+    }
+}
+
+impl Tables {
+    /// Whether `name` can be used now. For a tool, that takes anything written like a grant.
+    pub fn knows(&self, kind: Kind, name: &str) -> bool {
+        match kind {
+            Kind::Tool => self.tools.all().any(|tool| tool.is_granted_by(name)),
+            _ => self.names(kind).contains(&name),
+        }
+    }
+
+    /// Why `name` cannot be used: the plugin that should offer it is down, or there is none.
+    pub fn missing(&self, kind: Kind, name: &str) -> Error {
+        let mut candidates = self.registry.entries().filter(|entry| entry.may_offer(kind, name));
+        candidates.find_map(|entry| entry.plugin.outage()).unwrap_or_else(|| {
+            let hint = Some(did_you_mean(name, self.names(kind))).filter(|hint| !hint.is_empty());
+            let hint = hint.unwrap_or("; `gateway plugin list` shows what is provided".into());
+            Error::not_found(format!("there is no {kind} `{}`{hint}", crate::text::clip(name, 200)))
+        })
+    }
+
+    fn names(&self, kind: Kind) -> Vec<&str> {
+        match kind {
+            Kind::Tool => self.tools.names().collect(),
+            Kind::Policy => self.policies.iter().map(|policy| policy.name.as_str()).collect(),
+            Kind::Hook => self.hooks.keys().map(String::as_str).collect(),
+            Kind::Channel => self.channels.keys().map(String::as_str).collect(),
+            Kind::Model => self.models.keys().map(String::as_str).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    fn awaits_guard(&self) -> bool {
+        self.registry.starting().any(|entry| entry.hold == Hold::Everything)
+    }
+
+    /// A name that nobody has yet may turn out to be any starting plugin's.
+    fn awaits_provider_of(&self, wanted: &[(Kind, &str)]) -> bool {
+        self.registry.starting().any(|entry| {
+            wanted.iter().any(|&(kind, name)| entry.may_offer(kind, name) || !self.knows(kind, name))
+        })
+    }
+}

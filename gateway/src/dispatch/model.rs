@@ -1,0 +1,100 @@
+//! Models: the agent's list, in order, until one answers.
+
+use std::{collections::HashMap, sync::Arc};
+
+use async_trait::async_trait;
+use gateway_protocol::{
+    OnProgress,
+    messages::{ChatMessage, ChatTool, ModelChat, ModelReply},
+};
+
+use super::{Builtins, Caller, Dispatcher, Outlet, endpoint::Endpoint};
+use crate::{
+    config::{Agent, Config},
+    error::{Code, Error, Result, Retry},
+    host::{Lane, Registry},
+    package::Kind,
+};
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Answers within `request.ctx.timeout_ms`.
+    async fn chat(&self, request: ModelChat, on_text: Option<OnProgress>) -> Result<ModelReply>;
+}
+
+pub(super) fn table(
+    registry: &Registry,
+    config: &Config,
+    builtins: &Builtins,
+) -> HashMap<String, Arc<dyn Model>> {
+    let mut models = builtins.models.clone();
+    for entry in registry.entries() {
+        for spec in
+            entry.capabilities.models.iter().filter(|spec| registry.owns(entry, Kind::Model, &spec.api))
+        {
+            let endpoint = Endpoint::new(&entry.plugin, Lane::Work, config.limits.model, config);
+            models.entry(spec.api.clone()).or_insert_with(|| Arc::new(endpoint));
+        }
+    }
+    models
+}
+
+impl Dispatcher {
+    pub async fn chat(
+        &self,
+        agent: &Agent,
+        (messages, tools): (&[ChatMessage], &[ChatTool]),
+        outlet: &Outlet,
+        caller: &Caller,
+    ) -> Result<ModelReply> {
+        let config = self.settings.get();
+        let mut failure: Option<Error> = None;
+        for (name, settings) in config.models_of(agent) {
+            if let Some(failure) = &failure {
+                tracing::warn!(agent = %agent.name, "trying model `{name}`, as {}", failure.message);
+            }
+            let attempt = async {
+                config.require_variables("models", name)?;
+                let tables = self.tables_for(&[(Kind::Model, &settings.api)]).await;
+                let missing =
+                    || tables.missing(Kind::Model, &settings.api).with_code(Code::PluginUnavailable);
+                let model =
+                    tables.models.get(&settings.api).ok_or_else(|| missing().with_retry(Retry::Later))?;
+                let request = ModelChat {
+                    api: settings.api.clone(),
+                    config: settings.config.clone(),
+                    messages: messages.to_vec(),
+                    tools: tools.to_vec(),
+                    params: settings.params.clone(),
+                    ctx: caller.context(config.limits.model),
+                };
+                model.chat(request, outlet.sink()).await
+            };
+            let error = match attempt.await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error.within(format!("model `{name}` failed")),
+            };
+            // The turn is worth another try if any of its models is.
+            let retry = failure.map(|earlier| earlier.retry).filter(|retry| *retry != Retry::Never);
+            failure = Some(Error { retry: retry.unwrap_or(error.retry), ..error });
+            // What has been said cannot be taken back for another model to say.
+            if outlet.has_streamed() {
+                break;
+            }
+        }
+        Err(failure.unwrap_or_else(|| {
+            let name = &agent.name;
+            let remedy =
+                format!("add one with `gateway model add`, then `gateway agent add {name} --model NAME`");
+            Error::new(Code::ModelFailed, format!("agent `{name}` has no model; {remedy}"))
+        }))
+    }
+}
+
+#[async_trait]
+impl Model for Endpoint {
+    async fn chat(&self, mut request: ModelChat, on_text: Option<OnProgress>) -> Result<ModelReply> {
+        request.ctx.timeout_ms = self.timeout.as_millis();
+        self.call_with_progress(&request, on_text).await
+    }
+}

@@ -1,0 +1,116 @@
+//! Policies: all in scope are asked at once, the strictest answer wins, and no answer is a denial.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use gateway_protocol::{
+    Request,
+    messages::{Decision, Object, PolicyCheck, PolicyCheckRun, PolicySpec, Verdict},
+};
+
+use super::{Caller, Dispatcher, Tables, ToolEntry, endpoint::Endpoint, gate::guard_failed};
+use crate::{
+    config::{Config, PolicyScope},
+    error::{Code, Error, Result, Retry},
+    host::{Lane, Plugin, Registry},
+    package::Kind,
+    text::clip,
+};
+
+pub struct Policy {
+    /// What a scope calls it. A policy whose name is taken is `plugin:name`, and applies all the same.
+    pub name: String,
+    pub spec: PolicySpec,
+    endpoint: Endpoint,
+}
+
+pub(super) fn table(registry: &Registry, config: &Config) -> Vec<Policy> {
+    let mut policies = Vec::new();
+    for entry in registry.entries() {
+        for spec in &entry.capabilities.policies {
+            let plugin = &entry.plugin.name;
+            let is_owner = registry.owns(entry, Kind::Policy, &spec.name);
+            policies.push(Policy {
+                name: if is_owner { spec.name.clone() } else { format!("{plugin}:{}", spec.name) },
+                spec: spec.clone(),
+                endpoint: Endpoint::new(&entry.plugin, Lane::Guard, config.limits.policy, config),
+            });
+        }
+    }
+    policies
+}
+
+impl Dispatcher {
+    /// Asks whether a turn may begin.
+    pub async fn check_run(&self, message: &str, caller: &Caller) -> Result<()> {
+        let tables = self.tables_for(&[]).await;
+        let answers = tables.in_scope(caller).filter(|policy| policy.spec.checks_runs).map(|policy| {
+            let (name, ctx) = (policy.spec.name.clone(), policy.endpoint.context(caller));
+            policy.ask(PolicyCheckRun { name, message: message.into(), ctx }, "this message")
+        });
+        strictest(join_all(answers).await)
+    }
+}
+
+impl Tables {
+    pub(super) async fn check_tool(&self, tool: &ToolEntry, args: &Object, caller: &Caller) -> Result<()> {
+        let answers = self.in_scope(caller).filter(|policy| policy.covers(tool)).map(|policy| {
+            let check = PolicyCheck {
+                name: policy.spec.name.clone(),
+                tool: tool.full_name.clone(),
+                short_name: tool.spec().name.clone(),
+                plugin: tool.plugin().map(Into::into),
+                args: args.clone(),
+                ctx: policy.endpoint.context(caller),
+            };
+            policy.ask(check, &tool.full_name)
+        });
+        strictest(join_all(answers).await)
+    }
+
+    fn in_scope<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Policy> {
+        let applies = |scope: &PolicyScope| {
+            scope.is_everywhere()
+                || caller.agent.as_ref().is_some_and(|agent| scope.agents.contains(&agent.name))
+                || caller.projects().any(|project| scope.projects.contains(project))
+        };
+        self.policies
+            .iter()
+            .filter(move |policy| self.config.policy_scope.get(&policy.name).is_none_or(applies))
+    }
+}
+
+impl Policy {
+    pub fn plugin(&self) -> &Arc<Plugin> {
+        &self.endpoint.plugin
+    }
+
+    /// A short name covers every tool that bears it, or a second plugin could slip past.
+    fn covers(&self, tool: &ToolEntry) -> bool {
+        let covers = |pattern: &String| tool.is_granted_by(pattern) || *pattern == tool.spec().name;
+        self.spec.tools.as_ref().is_none_or(|patterns| patterns.iter().any(covers))
+    }
+
+    async fn ask(&self, check: impl Request<Reply = Verdict>, subject: &str) -> Result<()> {
+        let name = &self.name;
+        let verdict = self.endpoint.call(&check).await;
+        let verdict =
+            verdict.map_err(|cause| guard_failed(&format!("policy `{name}`"), &self.plugin().name, cause))?;
+        let (code, verb) = match verdict.decision {
+            Decision::Allow => return Ok(()),
+            Decision::Ask => (Code::ApprovalRequired, "wants a person to approve"),
+            Decision::Deny => (Code::Denied, "denied"),
+        };
+        // The reason may quote the arguments, so it goes to the caller and not to the log.
+        let refusal = format!("policy `{name}` {verb} {subject}");
+        tracing::info!("{refusal}");
+        let reason = verdict.reason.map(|reason| format!(": {}", clip(&reason, 2000))).unwrap_or_default();
+        Err(Error::new(code, refusal + &reason))
+    }
+}
+
+/// A policy's own denial comes first, as it is final; then one that could not answer; then a request to ask.
+fn strictest(answers: Vec<Result<()>>) -> Result<()> {
+    let leniency = |refusal: &Error| (refusal.code != Code::Denied, refusal.retry != Retry::Never);
+    answers.into_iter().filter_map(Result::err).min_by_key(leniency).map_or(Ok(()), Err)
+}

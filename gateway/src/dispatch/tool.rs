@@ -1,0 +1,173 @@
+//! Tools, their names and their schemas. Only the gate runs one.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use async_trait::async_trait;
+use gateway_protocol::messages::{Capabilities, Object, ToolCall, ToolResult, ToolSpec};
+use jsonschema::Validator;
+use serde_json::Value;
+
+use super::{Caller, endpoint::Endpoint};
+use crate::{
+    config::{Agent, Config},
+    error::{Error, Result},
+    host::{Lane, Plugin, Registry, State},
+    package::{Kind, full_tool_name},
+    text::clip,
+};
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> &ToolSpec;
+
+    /// Guidance for agents that hold this tool.
+    fn system_prompt(&self) -> Option<&str>;
+
+    async fn run(&self, args: Object, caller: &Caller) -> Result<ToolResult>;
+}
+
+pub struct ToolEntry {
+    pub full_name: String,
+    /// `None` for a built-in.
+    plugin: Option<Arc<Plugin>>,
+    owns_short_name: bool,
+    pub(super) tool: Box<dyn Tool>,
+    validator: OnceLock<Result<Validator>>,
+}
+
+#[derive(Default)]
+pub struct Tools {
+    entries: Vec<ToolEntry>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Tools {
+    pub(super) fn new(registry: &Registry, config: &Config) -> Self {
+        let mut tools = Self::default();
+        for entry in registry.entries() {
+            let endpoint = Endpoint::new(&entry.plugin, Lane::Work, config.limits.tool, config);
+            let owns = |name: &str| registry.owns(entry, Kind::Tool, name);
+            for (index, spec) in entry.capabilities.tools.iter().enumerate() {
+                let full_name = full_tool_name(&entry.plugin.name, &spec.name);
+                if owns(&full_name) {
+                    let capabilities = entry.capabilities.clone();
+                    tools.add(ToolEntry {
+                        full_name,
+                        plugin: Some(entry.plugin.clone()),
+                        owns_short_name: owns(&spec.name) && !spec.name.starts_with("plugin_"),
+                        tool: Box::new(PluginTool { endpoint: endpoint.clone(), capabilities, index }),
+                        validator: OnceLock::new(),
+                    });
+                }
+            }
+        }
+        tools
+    }
+
+    /// Finds a tool by its full name, or by a short one that it owns.
+    pub fn get(&self, name: &str) -> Option<&ToolEntry> {
+        self.by_name.get(name).map(|&index| &self.entries[index])
+    }
+
+    /// The tools to show to an agent, or to the operator. A rejected plugin's are only a memory.
+    pub fn offered_to<'a>(&'a self, agent: Option<&'a Agent>) -> impl Iterator<Item = &'a ToolEntry> {
+        let is_rejected =
+            |tool: &ToolEntry| tool.plugin.as_ref().is_some_and(|it| it.state() == State::Rejected);
+        self.all()
+            .filter(move |tool| agent.is_none_or(|agent| tool.is_granted_to(agent)) && !is_rejected(tool))
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &ToolEntry> {
+        self.entries.iter()
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+
+    fn add(&mut self, tool: ToolEntry) {
+        let short_name = tool.owns_short_name.then(|| tool.spec().name.clone());
+        let names = short_name.into_iter().chain([tool.full_name.clone()]);
+        self.by_name.extend(names.map(|name| (name, self.entries.len())));
+        self.entries.push(tool);
+    }
+}
+
+impl ToolEntry {
+    /// The name in it is the short one.
+    pub fn spec(&self) -> &ToolSpec {
+        self.tool.spec()
+    }
+
+    pub fn system_prompt(&self) -> Option<&str> {
+        self.tool.system_prompt()
+    }
+
+    pub fn plugin(&self) -> Option<&str> {
+        self.plugin.as_ref().map(|plugin| plugin.name.as_str())
+    }
+
+    pub(super) fn is_granted_to(&self, agent: &Agent) -> bool {
+        agent.tools.iter().any(|grant| self.is_granted_by(grant))
+    }
+
+    /// A grant is a full name, a short name that this tool owns, `plugin:tool`, `plugin:*` or `*`.
+    pub(super) fn is_granted_by(&self, grant: &str) -> bool {
+        let short_name = self.spec().name.as_str();
+        match grant.split_once(':') {
+            Some((plugin, tool)) => self.plugin() == Some(plugin) && (tool == "*" || tool == short_name),
+            None => grant == "*" || grant == self.full_name || (self.owns_short_name && grant == short_name),
+        }
+    }
+
+    /// The operator may have a typo to find, and a model can mend its call, so every fault is named.
+    pub(super) fn validate(&self, args: Object) -> Result<Object> {
+        let compile =
+            || jsonschema::validator_for(&self.spec().input_schema.clone().into()).map_err(Error::internal);
+        let validator = self.validator.get_or_init(compile).as_ref().map_err(Error::clone)?;
+        let args = Value::Object(args);
+        let is_valid = validator.is_valid(&args);
+        match args {
+            Value::Object(args) if is_valid => Ok(args),
+            args => {
+                let faults = validator.iter_errors(&args).take(5).map(|fault| {
+                    format!(
+                        "args{}: {}",
+                        fault.instance_path(),
+                        clip(&fault.masked_with("the value").to_string(), 300)
+                    )
+                });
+                let faults = faults.collect::<Vec<_>>().join("; ");
+                Err(Error::invalid(format!(
+                    "the arguments do not fit the schema of `{}`: {faults}",
+                    self.full_name
+                )))
+            }
+        }
+    }
+}
+
+struct PluginTool {
+    endpoint: Endpoint,
+    capabilities: Arc<Capabilities>,
+    index: usize,
+}
+
+#[async_trait]
+impl Tool for PluginTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.capabilities.tools[self.index]
+    }
+
+    fn system_prompt(&self) -> Option<&str> {
+        self.capabilities.system_prompt.as_deref()
+    }
+
+    async fn run(&self, args: Object, caller: &Caller) -> Result<ToolResult> {
+        let call = ToolCall { name: self.spec().name.clone(), args, ctx: self.endpoint.context(caller) };
+        self.endpoint.call(&call).await
+    }
+}

@@ -1,0 +1,123 @@
+//! A plugin's log: its stderr, its `host/log` lines, and what the gateway has to say about it.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant, SystemTime},
+};
+
+use gateway_protocol::messages::LogLevel;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+
+use crate::text::{clip, printable};
+
+const LINE_BYTES: usize = 2 << 10;
+const KEPT_BYTES: usize = 256 << 10;
+const KEPT_LINES: usize = 2000;
+/// What one plugin may add to the gateway's own log in a second.
+const FORWARDED_BYTES: usize = 32 << 10;
+/// How long half a line waits for its other half.
+const PARTIAL_LINE_WAIT: Duration = Duration::from_millis(100);
+
+pub struct Log {
+    plugin: String,
+    kept: Mutex<Kept>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LogLine {
+    pub time: String,
+    pub level: LogLevel,
+    pub text: String,
+}
+
+struct Kept {
+    lines: VecDeque<LogLine>,
+    bytes: usize,
+    second: Instant,
+    forwarded: usize,
+}
+
+impl Log {
+    pub(super) fn new(plugin: &str) -> Self {
+        let kept = Kept { lines: VecDeque::new(), bytes: 0, second: Instant::now(), forwarded: 0 };
+        Self { plugin: plugin.into(), kept: Mutex::new(kept) }
+    }
+
+    /// The latest `count` lines, oldest first.
+    pub fn lines(&self, count: usize) -> Vec<LogLine> {
+        let kept = self.kept.lock();
+        kept.lines.iter().skip(kept.lines.len().saturating_sub(count)).cloned().collect()
+    }
+
+    /// Records the plugin's own words. A flood of them is kept here, and spared the gateway's log.
+    pub(super) fn record(&self, level: LogLevel, text: &str) {
+        for line in clip(text, KEPT_BYTES).lines() {
+            let line = printable(&clip(line, LINE_BYTES));
+            match self.count_forwarded(line.len()) {
+                (_, after) if after <= FORWARDED_BYTES => self.forward(level, &line),
+                (before, _) if before <= FORWARDED_BYTES => {
+                    self.forward(LogLevel::Warn, "too much output; `gateway plugin logs` has the latest");
+                }
+                _ => {}
+            }
+            self.keep(level, line);
+        }
+    }
+
+    /// Records an event in the plugin's life.
+    pub(super) fn report(&self, level: LogLevel, event: impl ToString) {
+        let event = printable(&event.to_string());
+        self.forward(level, &event);
+        self.keep(level, event);
+    }
+
+    /// Records `stderr` until it closes, leaving its last words in `tail`.
+    pub(super) async fn drain(&self, stderr: impl AsyncRead + Unpin, tail: &Mutex<String>) {
+        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+        while stderr.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty()) {
+            let mut piece = (&mut stderr).take(LINE_BYTES as u64);
+            _ = tokio::time::timeout(PARTIAL_LINE_WAIT, piece.read_until(b'\n', &mut line)).await;
+            let text = String::from_utf8_lossy(&line);
+            self.record(LogLevel::Info, &text);
+            let mut tail = tail.lock();
+            tail.push_str(&text);
+            let excess = tail.ceil_char_boundary(tail.len().saturating_sub(LINE_BYTES));
+            tail.drain(..excess);
+            line.clear();
+        }
+    }
+
+    /// Returns this second's count of bytes before and after the line.
+    fn count_forwarded(&self, bytes: usize) -> (usize, usize) {
+        const PREFIX_BYTES: usize = 64;
+        let mut kept = self.kept.lock();
+        if kept.second.elapsed() >= Duration::from_secs(1) {
+            (kept.second, kept.forwarded) = (Instant::now(), 0);
+        }
+        let before = kept.forwarded;
+        kept.forwarded += PREFIX_BYTES + bytes;
+        (before, kept.forwarded)
+    }
+
+    fn keep(&self, level: LogLevel, text: String) {
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let mut kept = self.kept.lock();
+        kept.bytes += text.len();
+        kept.lines.push_back(LogLine { time, level, text });
+        while kept.bytes > KEPT_BYTES || kept.lines.len() > KEPT_LINES {
+            kept.bytes -= kept.lines.pop_front().map_or(0, |line| line.text.len());
+        }
+    }
+
+    fn forward(&self, level: LogLevel, text: &str) {
+        let plugin = &self.plugin;
+        match level {
+            LogLevel::Debug => tracing::debug!(%plugin, "{text}"),
+            LogLevel::Info => tracing::info!(%plugin, "{text}"),
+            LogLevel::Warn => tracing::warn!(%plugin, "{text}"),
+            LogLevel::Error => tracing::error!(%plugin, "{text}"),
+        }
+    }
+}

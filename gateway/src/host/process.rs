@@ -1,0 +1,192 @@
+//! One run of a plugin's program, from spawn to the last process of its group.
+
+use std::{
+    os::unix::process::{CommandExt, ExitStatusExt},
+    pin::pin,
+    process::{Command, ExitStatus, Stdio},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use gateway_protocol::{
+    Ended, Methods, Peer,
+    messages::{HostLog, LogLevel, Shutdown},
+};
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
+use tokio::{
+    process::Child,
+    sync::{Notify, SetOnce},
+    time::{sleep, timeout},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{Plugin, Services, version::Version};
+use crate::{
+    error::{Code, Error, Result},
+    text::printable,
+};
+
+/// How long each step of a polite stop waits: after `shutdown`, after closing stdin, after SIGTERM.
+const STOP_STEP: Duration = Duration::from_millis(700);
+/// How long a pipe may outlast its process, or the reverse.
+const LINGER: Duration = Duration::from_millis(200);
+
+/// The owner's handle. Dropping it kills the process group.
+pub struct Process {
+    pub link: Arc<Link>,
+    _kill: DropGuard,
+}
+
+/// What callers hold.
+pub struct Link {
+    pub pid: Pid,
+    pub peer: Peer,
+    /// The calls that must end before the process is retired.
+    pub calls: TaskTracker,
+    /// Asks for a ping now.
+    pub suspicion: Notify,
+    /// How it ended, with the end of its stderr as the detail.
+    pub ending: SetOnce<Error>,
+    stderr_tail: Mutex<String>,
+    stop: CancellationToken,
+}
+
+impl Process {
+    pub fn spawn(
+        mut command: Command,
+        version: Arc<Version>,
+        plugin: Arc<Plugin>,
+        services: Arc<Services>,
+    ) -> Result<Self> {
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let program = command.get_program().display().to_string();
+        let failed =
+            |error| Error::new(Code::PluginUnavailable, format!("{program} could not be run: {error}"));
+        let child = tokio::process::Command::from(command).kill_on_drop(true).spawn().map_err(failed)?;
+        let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).expect("a new child has an id");
+        services.reaper.watch(pid).map_err(failed)?;
+
+        let link = Arc::new(Link {
+            pid,
+            peer: Peer::new(version.recipe.limits.frame.0),
+            calls: TaskTracker::new(),
+            suspicion: Notify::new(),
+            ending: SetOnce::new(),
+            stderr_tail: Mutex::default(),
+            stop: CancellationToken::new(),
+        });
+        let kill = CancellationToken::new();
+        let process = Self { link: link.clone(), _kill: kill.clone().drop_guard() };
+        services.processes.clone().spawn(async move {
+            tend(child, &link, &plugin, &kill).await;
+            services.reaper.forget(pid);
+            // The last process of a version takes its snapshot with it.
+            tokio::task::spawn_blocking(|| drop(version));
+        });
+        Ok(process)
+    }
+
+    /// Lets its calls finish, each within its own deadline, and then stops it politely.
+    pub fn retire(self) {
+        tokio::spawn(async move {
+            self.link.calls.close();
+            self.link.calls.wait().await;
+            _ = timeout(STOP_STEP, self.link.peer.request(&Shutdown {})).await;
+            self.link.stop.cancel();
+            self.link.ending.wait().await;
+            drop(self);
+        });
+    }
+}
+
+impl Link {
+    /// Adds the process's last words to an error about it.
+    pub fn with_stderr(&self, error: Error) -> Error {
+        match printable(&self.stderr_tail.lock().replace("\r\n", "\n")).trim() {
+            "" => error,
+            tail => error.with_detail(format!("The end of its stderr:\n{tail}")),
+        }
+    }
+
+    fn signal(&self, signal: Signal) {
+        _ = kill_process_group(self.pid, signal);
+    }
+}
+
+/// Carries the process's three pipes until it is gone, and then ends the calls that it left open.
+async fn tend(mut child: Child, link: &Link, plugin: &Arc<Plugin>, kill: &CancellationToken) {
+    let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (Some(mut stdin), Some(mut stdout), Some(stderr)) = pipes else {
+        unreachable!("all three are piped")
+    };
+    let mut logging = pin!(plugin.log.drain(stderr, &link.stderr_tail).fuse());
+    let methods = host_methods(plugin.clone());
+
+    let life = async {
+        let on_junk =
+            |line: &str| plugin.log.record(LogLevel::Warn, &format!("stdout is for the protocol: {line}"));
+        let ending = {
+            let mut wire = pin!(link.peer.run(&mut stdout, &mut stdin, &methods, on_junk));
+            tokio::select! {
+                status = child.wait() => {
+                    // A grandchild may hold stdout open, and the last replies may still be in it.
+                    link.signal(Signal::KILL);
+                    _ = timeout(LINGER, &mut wire).await;
+                    Some(describe(status.ok()))
+                }
+                ended = &mut wire => Some(match (&ended, timeout(LINGER, child.wait())) {
+                    (Ended::Closed, exit) => exit.await.map_or(ended.to_string(), |status| describe(status.ok())),
+                    (Ended::LineTooLong(_), _) => format!("{ended} (`limits.frame`)"),
+                    (Ended::Failed(_), _) => ended.to_string(),
+                }),
+                () = kill.cancelled() => Some("was stopped".into()),
+                () = link.stop.cancelled() => None,
+            }
+        };
+        let stdin = ending.is_some().then_some(stdin);
+        if stdin.is_none() && timeout(STOP_STEP, child.wait()).await.is_err() {
+            link.signal(Signal::TERM);
+            _ = timeout(STOP_STEP, child.wait()).await;
+        }
+        link.signal(Signal::KILL);
+        _ = child.start_kill();
+        _ = child.wait().await;
+        // Requests that are still in the pipe were never seen, so they can go to the next process.
+        let unread = stdin.and_then(|stdin| rustix::io::ioctl_fionread(stdin).ok()).unwrap_or(0);
+        (ending.unwrap_or("was stopped".into()), unread)
+    };
+    let mut life = pin!(life);
+    let (ending, unread) = tokio::select! {
+        outcome = &mut life => {
+            tokio::select! { () = logging => {}, () = sleep(LINGER) => {} }
+            outcome
+        }
+        () = &mut logging => life.await,
+    };
+    _ = link.ending.set(link.with_stderr(Error::new(Code::PluginFailed, &ending)));
+    link.peer.close(&ending, unread);
+}
+
+fn describe(status: Option<ExitStatus>) -> String {
+    match (status.and_then(|status| status.code()), status.and_then(|status| status.signal())) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (_, Some(signal)) => format!("was killed by signal {signal}"),
+        _ => "exited".into(),
+    }
+}
+
+/// What a plugin may ask of the gateway.
+fn host_methods(plugin: Arc<Plugin>) -> Methods {
+    let mut methods = Methods::default();
+    methods.on_notification(move |HostLog { level, message, fields }| match fields.is_empty() {
+        true => plugin.log.record(level, &message),
+        false => plugin.log.record(level, &format!("{message} {}", Value::Object(fields))),
+    });
+    methods
+}

@@ -1,0 +1,185 @@
+//! Who offers what. A [`Registry`] never changes; the [`Roster`] publishes a new one each time.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use gateway_protocol::messages::Capabilities;
+use tokio::sync::watch;
+
+use super::Plugin;
+use crate::{
+    error::Result,
+    package::{Kind, Provide, full_tool_name},
+    store::{Claim, Store},
+};
+
+#[derive(Clone, Default)]
+pub struct Registry {
+    /// Every enabled plugin, running or not, by name.
+    entries: BTreeMap<String, Entry>,
+    /// A name stays with the plugin that had it first, until that is removed.
+    owners: Arc<HashMap<Provide, String>>,
+    starting: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    pub plugin: Arc<Plugin>,
+    /// The live handshake, or else the last one and the guards that the manifest promises.
+    pub capabilities: Arc<Capabilities>,
+    /// The manifest's `provides`, while no handshake has confirmed it.
+    pub promised: Vec<Provide>,
+    pub hold: Hold,
+}
+
+/// Which calls wait for a plugin's first handshake.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    Nothing,
+    ItsOwn,
+    /// It has a guard, or may have one.
+    Everything,
+}
+
+impl Registry {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values()
+    }
+
+    /// The plugins that are still on their first start.
+    pub fn starting(&self) -> impl Iterator<Item = &Entry> {
+        self.starting.iter()
+    }
+
+    pub fn entry(&self, plugin: &str) -> Option<&Entry> {
+        self.entries.get(plugin)
+    }
+
+    pub fn owns(&self, entry: &Entry, kind: Kind, name: &str) -> bool {
+        self.owners.get(&Provide::new(kind, name)) == Some(&entry.plugin.name)
+    }
+
+    /// Tells of each name that the plugin announces but another holds.
+    pub fn conflicts(&self, plugin: &str) -> Vec<String> {
+        let names = self.entry(plugin).map(Entry::names).unwrap_or_default();
+        let lost = names
+            .into_iter()
+            .filter_map(|name| Some((self.owners.get(&name).filter(|o| *o != plugin)?, name)));
+        lost.map(|(owner, Provide { kind, name })| {
+            let consequence = match kind {
+                Kind::Tool if !name.starts_with("plugin_") => {
+                    format!("is only `{}`", full_tool_name(plugin, &name))
+                }
+                Kind::Policy => format!("still applies, as `{plugin}:{name}`"),
+                _ => "is not used".into(),
+            };
+            format!("the {kind} name `{name}` belongs to plugin `{owner}`, so this one {consequence}")
+        })
+        .collect()
+    }
+
+    /// Gives each free name to the first plugin that announces it.
+    fn claim_names_of(&mut self, plugin: &str) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        for name in self.entry(plugin).map(Entry::names).unwrap_or_default() {
+            if !self.owners.contains_key(&name) {
+                claims.push(Claim {
+                    kind: name.kind.to_string(),
+                    name: name.name.clone(),
+                    plugin: plugin.into(),
+                });
+                Arc::make_mut(&mut self.owners).insert(name, plugin.into());
+            }
+        }
+        claims
+    }
+}
+
+impl Entry {
+    /// Whether `name` is, or may turn out to be, this plugin's.
+    pub fn may_offer(&self, kind: Kind, name: &str) -> bool {
+        let wanted = Provide::new(kind, name);
+        let plugin = &self.plugin.name;
+        let is_prefixed =
+            name.starts_with(&full_tool_name(plugin, "")) || name.starts_with(&format!("{plugin}:"));
+        (kind == Kind::Tool && is_prefixed)
+            || self.promised.contains(&wanted)
+            || Provide::all_in(&self.capabilities).contains(&wanted)
+    }
+
+    /// Short and full tool names share one space, so a short name cannot pose as a full one.
+    fn names(&self) -> Vec<Provide> {
+        let mut names = Provide::all_in(&self.capabilities);
+        names.retain(|offer| match offer.kind {
+            Kind::Interceptor => false,
+            Kind::Tool => !offer.name.starts_with("plugin_"),
+            _ => true,
+        });
+        let full_names =
+            self.capabilities.tools.iter().map(|tool| full_tool_name(&self.plugin.name, &tool.name));
+        names.extend(full_names.map(|name| Provide::new(Kind::Tool, name)));
+        names
+    }
+}
+
+pub struct Roster {
+    pub current: watch::Sender<Arc<Registry>>,
+    store: Store,
+}
+
+impl Roster {
+    pub async fn load(store: Store) -> Result<Self> {
+        let claims = store.claims().await?.into_iter();
+        let owners = claims
+            .filter_map(|claim| Some((Provide::new(claim.kind.parse().ok()?, claim.name), claim.plugin)));
+        let registry = Registry { owners: Arc::new(owners.collect()), ..Registry::default() };
+        Ok(Self { current: watch::Sender::new(Arc::new(registry)), store })
+    }
+
+    /// Publishes the entry at once. The future stores the names that it has won.
+    pub fn publish(&self, entry: Entry) -> impl Future<Output = ()> {
+        self.change(|registry| {
+            let name = entry.plugin.name.clone();
+            registry.entries.insert(name.clone(), entry);
+            registry.claim_names_of(&name)
+        })
+    }
+
+    /// Takes a plugin out of service. It keeps its names.
+    pub async fn withdraw(&self, plugin: &str) {
+        self.change(|registry| registry.entries.remove(plugin).map(|_| Vec::new()).unwrap_or_default()).await;
+    }
+
+    /// Forgets a plugin, and passes its names to those who also announce them.
+    pub async fn forget(&self, plugin: &str) -> Result<()> {
+        self.store.forget_plugin(plugin).await?;
+        self.change(|registry| {
+            registry.entries.remove(plugin);
+            Arc::make_mut(&mut registry.owners).retain(|_, owner| owner != plugin);
+            let others: Vec<_> = registry.entries.keys().cloned().collect();
+            others.iter().flat_map(|other| registry.claim_names_of(other)).collect()
+        })
+        .await;
+        Ok(())
+    }
+
+    fn change<F: FnOnce(&mut Registry) -> Vec<Claim>>(&self, change: F) -> impl Future<Output = ()> + use<F> {
+        let (mut claims, store) = (Vec::new(), self.store.clone());
+        self.current.send_modify(|current| {
+            let mut registry = Registry::clone(current);
+            claims = change(&mut registry);
+            registry.starting =
+                registry.entries().filter(|entry| entry.hold != Hold::Nothing).cloned().collect();
+            *current = Arc::new(registry);
+        });
+        async move {
+            if !claims.is_empty()
+                && let Err(error) = store.save_claims(&claims).await
+            {
+                tracing::error!("names may change hands at the next start: {error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! One gateway process's working folder: the bundled SDKs, and the snapshots beneath them.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+};
+
+use include_dir::{Dir, include_dir};
+use tempfile::TempDir;
+use tokio::sync::OnceCell;
+
+use crate::{
+    config::Home,
+    error::{IoContext, Result},
+    package::typescript,
+};
+
+static PYTHON_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../sdk-python/src");
+static NODE_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../sdk-node/src");
+const NODE_PACKAGE: &str = include_str!("../../../sdk-node/package.json");
+const PREFIX: &str = "scratch-";
+
+pub struct Scratch {
+    folder: TempDir,
+    /// Tells the next gateway that this folder is not left over from a crash.
+    _in_use: File,
+    node_sdk: OnceCell<PathBuf>,
+}
+
+impl Scratch {
+    pub fn create(home: &Home) -> Result<Self> {
+        let _one_at_a_time = home.lock("scratch")?;
+        remove_abandoned(&home.run());
+        let folder = TempDir::with_prefix_in(PREFIX, home.run()).cannot("write in", &home.run())?;
+        let root = folder.path();
+        let in_use = File::open(root).and_then(|file| file.lock().map(|()| file)).cannot("lock", root)?;
+        unpack(&PYTHON_SDK, &root.join("python"))?;
+        fs::create_dir(root.join("snapshots")).cannot("write in", root)?;
+        // Ends Node's search for a package.json, so that one above the home cannot change how plugins load.
+        fs::write(root.join("package.json"), "{}").cannot("write in", root)?;
+        Ok(Self { folder, _in_use: in_use, node_sdk: OnceCell::new() })
+    }
+
+    pub fn snapshots(&self) -> PathBuf {
+        self.folder.path().join("snapshots")
+    }
+
+    /// The folder to put on `PYTHONPATH`.
+    pub fn python_sdk(&self) -> PathBuf {
+        self.folder.path().join("python")
+    }
+
+    /// The package's folder, compiled on first use. Node finds it by looking upwards from a snapshot.
+    pub async fn node_sdk(&self) -> Result<&PathBuf> {
+        let install = || async {
+            let package = self.folder.path().join("node_modules/gateway-sdk");
+            unpack(&NODE_SDK, &package.join("dist"))?;
+            fs::write(package.join("package.json"), NODE_PACKAGE).cannot("write in", &package)?;
+            typescript::compile_apart(&package).await?;
+            Ok(package)
+        };
+        self.node_sdk.get_or_try_init(install).await
+    }
+}
+
+fn unpack(files: &Dir, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).and_then(|()| files.extract(folder)).cannot("write in", folder)
+}
+
+fn remove_abandoned(run: &Path) {
+    for entry in fs::read_dir(run).into_iter().flatten().flatten() {
+        let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX);
+        if is_scratch && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}

@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use gateway_protocol::messages::Capabilities;
+use tokio::sync::watch;
+
+use super::{
+    Plugin, Services,
+    knowledge::Knowledge,
+    supervisor::{Order, Progress, Supervisor, Wanted},
+};
+use crate::error::Result;
+
+/// The host's handle on one supervisor, which ends when this is dropped.
+pub struct Supervised {
+    pub plugin: Arc<Plugin>,
+    /// Only the latest order counts.
+    orders: watch::Sender<Order>,
+    progress: watch::Receiver<Progress>,
+}
+
+impl Supervised {
+    pub fn new(
+        name: &str,
+        wanted: Wanted,
+        is_at_start: bool,
+        stored: Option<Capabilities>,
+        services: &Arc<Services>,
+    ) -> Self {
+        let plugin = Arc::new(Plugin::new(name, &services.settings.get().limits));
+        let knowledge = Knowledge::new(plugin.clone(), services.clone(), stored);
+        let (orders, order_receiver) = watch::channel(Order { number: 1, wanted, is_at_start });
+        let (reporter, progress) = watch::channel(Progress::default());
+        tokio::spawn(
+            Supervisor::new(plugin.clone(), services.clone(), knowledge, reporter).run(order_receiver),
+        );
+        Self { plugin, orders, progress }
+    }
+
+    pub fn wanted(&self) -> Wanted {
+        self.orders.borrow().wanted.clone()
+    }
+
+    pub fn order(&self, wanted: Wanted, is_at_start: bool) {
+        self.orders.send_modify(|order| *order = Order { number: order.number + 1, wanted, is_at_start });
+    }
+
+    /// Waits until the registry reflects the latest order, though the plugin may still be loading.
+    pub async fn acknowledgement(&self) {
+        let number = self.orders.borrow().number;
+        _ = self.progress.clone().wait_for(|progress| progress.begun >= number).await;
+    }
+
+    /// Waits until the latest order has been carried out.
+    pub fn outcome(&self) -> impl Future<Output = Result<()>> + use<> {
+        let (number, mut progress) = (self.orders.borrow().number, self.progress.clone());
+        async move {
+            let done = progress.wait_for(|progress| progress.done >= number).await;
+            done.ok().and_then(|progress| progress.error.clone()).map_or(Ok(()), Err)
+        }
+    }
+}

@@ -1,0 +1,356 @@
+//! Keeps one plugin as the operator wants it: loads, reloads, restarts and stops it.
+//!
+//! A reload starts the new process, switches, and then drains the old. Until the switch, the old
+//! version serves and is what a crash restarts.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use gateway_protocol::messages::LogLevel;
+use tokio::{sync::watch, time::sleep};
+
+use super::{
+    Plugin, Services, State,
+    call::Lanes,
+    handshake::{self, Failure, Greeted},
+    health,
+    knowledge::Knowledge,
+    plugin::Availability,
+    process::Process,
+    registry::Hold,
+    restarts::Restarts,
+    version::{Recipe, Version},
+};
+use crate::{
+    error::{Code, Error, Result},
+    package::{Manifest, Provide, Source},
+};
+
+/// A restart that is due within this is prompt: calls wait for it instead of failing.
+const PROMPT: Duration = Duration::from_secs(1);
+/// At the gateway's start, how long all calls wait for a plugin that had no guard last time and
+/// promises nothing, in case it has gained one.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq)]
+pub enum Wanted {
+    Running(Arc<Recipe>),
+    /// Enabled, but this gateway runs no plugins: it is stopping, or only looking.
+    Stopped(Option<Source>),
+    Disabled(Source),
+    /// Its files are gone, but it had a guard, which only the operator may lift.
+    Missing,
+}
+
+#[derive(Clone)]
+pub struct Order {
+    pub number: u64,
+    pub wanted: Wanted,
+    /// The gateway is starting, so no call may pass before this plugin's guards are known.
+    pub is_at_start: bool,
+}
+
+/// The numbers of the last order begun and the last one carried out, and how that went.
+#[derive(Default)]
+pub struct Progress {
+    pub begun: u64,
+    pub done: u64,
+    pub error: Option<Error>,
+}
+
+type Task<T> = Option<BoxFuture<'static, T>>;
+type Attempt = (Arc<Version>, Result<Greeted, Failure>);
+
+pub struct Supervisor {
+    plugin: Arc<Plugin>,
+    services: Arc<Services>,
+    knowledge: Knowledge,
+    progress: watch::Sender<Progress>,
+    order: u64,
+    /// Whether the version that serves, or is being restarted, has ever run.
+    is_proven: bool,
+    serving: Option<Serving>,
+    restarts: Restarts,
+    trouble: Task<Error>,
+    preparing: Task<(Result<Version>, Vec<Provide>)>,
+    loading: Task<Attempt>,
+    restarting: Task<Attempt>,
+    doubt: Task<()>,
+    is_at_start: bool,
+}
+
+struct Serving {
+    version: Arc<Version>,
+    process: Process,
+    since: Instant,
+}
+
+impl Supervisor {
+    pub fn new(
+        plugin: Arc<Plugin>,
+        services: Arc<Services>,
+        knowledge: Knowledge,
+        progress: watch::Sender<Progress>,
+    ) -> Self {
+        Self {
+            plugin,
+            services,
+            knowledge,
+            progress,
+            order: 0,
+            is_proven: false,
+            serving: None,
+            restarts: Restarts::default(),
+            trouble: None,
+            preparing: None,
+            loading: None,
+            restarting: None,
+            doubt: None,
+            is_at_start: false,
+        }
+    }
+
+    pub async fn run(mut self, mut orders: watch::Receiver<Order>) {
+        orders.mark_changed();
+        loop {
+            tokio::select! {
+                biased;
+                changed = orders.changed() => {
+                    let Ok(()) = changed else { return };
+                    let order = orders.borrow_and_update().clone();
+                    self.obey(order).await;
+                    self.progress.send_modify(|progress| progress.begun = self.order);
+                }
+                cause = finish(&mut self.trouble) => self.recover(cause),
+                (version, promised) = finish(&mut self.preparing) => self.on_prepared(version, promised).await,
+                attempt = finish(&mut self.loading) => self.on_loaded(attempt).await,
+                attempt = finish(&mut self.restarting) => self.on_restarted(attempt).await,
+                () = finish(&mut self.doubt) => self.knowledge.publish(Hold::ItsOwn).await,
+            }
+        }
+    }
+
+    async fn obey(&mut self, Order { number, wanted, is_at_start }: Order) {
+        (self.order, self.preparing, self.loading, self.doubt) = (number, None, None, None);
+        self.is_at_start |= is_at_start;
+        match wanted {
+            Wanted::Running(recipe) => return self.prepare(recipe).await,
+            Wanted::Stopped(source) => {
+                self.rest(
+                    State::Stopped,
+                    Error::new(Code::Unavailable, "the gateway is stopping"),
+                    source.as_ref(),
+                );
+                self.knowledge.publish(Hold::Nothing).await;
+            }
+            Wanted::Disabled(source) => {
+                self.services.roster.withdraw(&self.plugin.name).await;
+                self.rest(State::Disabled, Error::new(Code::Unavailable, "it is disabled"), Some(&source));
+            }
+            Wanted::Missing => {
+                let name = &self.plugin.name;
+                let gone =
+                    format!("its files are gone; put them back, or run `gateway plugin remove {name}`");
+                self.plugin.status.lock().path = None;
+                self.reject(Error::not_found(gone));
+                self.knowledge.publish(Hold::Nothing).await;
+            }
+        }
+        self.conclude(Ok(()));
+    }
+
+    async fn prepare(&mut self, recipe: Arc<Recipe>) {
+        self.plugin.status.lock().path = Some(recipe.source.path.clone());
+        if !self.is_proven {
+            (self.restarting, self.restarts) = (None, Restarts::default());
+            self.enter(State::Starting, Availability::Coming);
+            self.knowledge.forget_promises();
+            let may_guard = self.is_at_start || self.knowledge.has_guard();
+            self.knowledge.publish(if may_guard { Hold::Everything } else { Hold::ItsOwn }).await;
+        }
+        let services = self.services.clone();
+        let prepare = async move {
+            let version = Version::prepare(recipe.clone(), &services).await;
+            let promised = match &version {
+                Ok(version) => version.manifest.provides.clone().unwrap_or_default(),
+                Err(_) => Manifest::promises(&recipe.source),
+            };
+            (version, promised)
+        };
+        self.preparing = Some(prepare.boxed());
+    }
+
+    async fn on_prepared(&mut self, version: Result<Version>, promised: Vec<Provide>) {
+        let version = match version {
+            Ok(version) => Arc::new(version),
+            Err(error) => return self.refuse(error, promised).await,
+        };
+        if !self.is_proven {
+            self.plugin.status.lock().manifest = version.manifest.clone();
+            let is_declared = version.manifest.provides.is_some();
+            if is_declared {
+                self.knowledge.add_promises(promised).await;
+            }
+            let is_in_doubt = self.is_at_start && !is_declared;
+            if is_in_doubt && !self.knowledge.was_never_tried() && !self.knowledge.has_guard() {
+                self.doubt = Some(sleep(BENEFIT_OF_DOUBT).boxed());
+            }
+            let may_guard = is_in_doubt || self.knowledge.has_guard();
+            self.knowledge.publish(if may_guard { Hold::Everything } else { Hold::ItsOwn }).await;
+        }
+        self.loading = Some(self.attempt(version).boxed());
+    }
+
+    async fn on_loaded(&mut self, (version, started): Attempt) {
+        match started {
+            Ok(greeted) => {
+                (self.restarting, self.restarts) = (None, Restarts::default());
+                self.plugin.lanes.store(Arc::new(Lanes::new(&version.recipe.limits)));
+                self.plugin.status.lock().error = None;
+                self.serve(version, greeted).await;
+                self.conclude(Ok(()));
+            }
+            Err(Failure::Crashed(error)) if !self.is_proven => {
+                self.restart_after_failure(version, &error);
+                self.knowledge.add_promises(Vec::new()).await;
+                self.knowledge.publish(Hold::Nothing).await;
+                self.conclude(Err(error));
+            }
+            Err(Failure::Crashed(error)) => self.refuse(error, Vec::new()).await,
+            Err(Failure::Refused { error, guards }) => self.refuse(error, guards).await,
+        }
+    }
+
+    async fn on_restarted(&mut self, (version, started): Attempt) {
+        match started {
+            Ok(greeted) => self.serve(version, greeted).await,
+            Err(Failure::Refused { error, guards }) if !self.is_proven => self.refuse(error, guards).await,
+            Err(Failure::Crashed(error) | Failure::Refused { error, .. }) => {
+                self.restart_after_failure(version, &error)
+            }
+        }
+    }
+
+    /// Switches calls to a new process.
+    async fn serve(&mut self, version: Arc<Version>, Greeted { process, capabilities, warnings }: Greeted) {
+        self.knowledge.confirm(capabilities).await;
+        let (link, limits) = (process.link.clone(), version.recipe.limits.clone());
+        let names_stored = self.knowledge.publish(Hold::Nothing);
+        self.enter(State::Running, Availability::Up(link.clone()));
+        names_stored.await;
+
+        let warnings = [version.manifest.warnings.clone(), warnings].concat();
+        let conflicts = self.services.roster.current.borrow().conflicts(&self.plugin.name);
+        self.plugin.log.report(LogLevel::Info, format!("running as process {}", link.pid.as_raw_pid()));
+        warnings.iter().chain(&conflicts).for_each(|warning| self.plugin.log.report(LogLevel::Warn, warning));
+        {
+            let mut status = self.plugin.status.lock();
+            (status.manifest, status.warnings) = (version.manifest.clone(), warnings);
+            status.hash = Some(version.snapshot.hash.clone());
+        }
+        self.is_proven = true;
+        self.trouble = Some(async move { health::trouble(&link, &limits).await }.boxed());
+        if let Some(old) = self.serving.replace(Serving { version, process, since: Instant::now() }) {
+            old.process.retire();
+        }
+    }
+
+    /// Replaces a process that has ended or is wedged.
+    fn recover(&mut self, cause: Error) {
+        let Some(Serving { version, process, since }) = self.serving.take() else { return };
+        let cause = Error { message: format!("it {}", cause.message), ..cause };
+        let delay = self.restarts.delay_after(since.elapsed(), &version.recipe.limits);
+        let availability =
+            if delay <= PROMPT { Availability::Coming } else { Availability::Down(cause.clone()) };
+        self.restart_in(delay, version, &cause, availability);
+        process.retire();
+    }
+
+    fn restart_after_failure(&mut self, version: Arc<Version>, cause: &Error) {
+        let delay = self.restarts.delay_after(Duration::ZERO, &version.recipe.limits);
+        self.restart_in(delay, version, cause, Availability::Down(cause.clone()));
+    }
+
+    fn restart_in(&mut self, delay: Duration, version: Arc<Version>, cause: &Error, meanwhile: Availability) {
+        // The detail is the end of its stderr, which the log has just shown.
+        self.plugin
+            .log
+            .report(LogLevel::Warn, format!("{}; restarting in {} ms", cause.message, delay.as_millis()));
+        self.plugin.status.lock().last_exit = Some(cause.clone());
+        self.enter(State::Backoff, meanwhile);
+        let (plugin, attempt) = (self.plugin.clone(), self.attempt(version));
+        let restart = async move {
+            if !delay.is_zero() {
+                sleep(delay).await;
+            }
+            {
+                let mut status = plugin.status.lock();
+                (status.state, status.restarts) = (State::Starting, status.restarts.saturating_add(1));
+            }
+            attempt.await
+        };
+        self.restarting = Some(restart.boxed());
+    }
+
+    fn attempt(&self, version: Arc<Version>) -> impl Future<Output = Attempt> + use<> {
+        let start = handshake::start(version.clone(), self.plugin.clone(), self.services.clone());
+        async { (version, start.await) }
+    }
+
+    /// Turns down what is on disk. A version that has run goes on; otherwise the plugin is rejected.
+    async fn refuse(&mut self, error: Error, promised: Vec<Provide>) {
+        if self.is_proven {
+            let error = error.within("the new version did not load, so the old one goes on");
+            self.plugin.log.report(LogLevel::Error, &error.message);
+            self.plugin.status.lock().error = Some(error.clone());
+            return self.conclude(Err(error));
+        }
+        self.reject(error.clone());
+        self.knowledge.add_promises(promised).await;
+        self.knowledge.publish(Hold::Nothing).await;
+        self.conclude(Err(error));
+    }
+
+    fn reject(&mut self, error: Error) {
+        self.plugin.log.report(LogLevel::Error, format!("rejected: {}", error.message));
+        self.rest(State::Rejected, error.clone(), None);
+        self.plugin.status.lock().error = Some(error);
+    }
+
+    /// Stops running the plugin.
+    fn rest(&mut self, state: State, cause: Error, source: Option<&Source>) {
+        (self.is_proven, self.trouble, self.restarting) = (false, None, None);
+        self.enter(state, Availability::Down(cause));
+        if let Some(serving) = self.serving.take() {
+            serving.process.retire();
+        }
+        let manifest = source.map(Manifest::read);
+        let mut status = self.plugin.status.lock();
+        (status.hash, status.last_exit) = (None, None);
+        status.path = source.map(|source| source.path.clone()).or(status.path.take());
+        status.error = manifest.and_then(|read| read.map(|manifest| status.manifest = manifest).err());
+    }
+
+    fn enter(&self, state: State, availability: Availability) {
+        let pid = if let Availability::Up(link) = &availability { Some(link.pid.as_raw_pid()) } else { None };
+        self.plugin.availability.send_replace(availability);
+        let mut status = self.plugin.status.lock();
+        (status.state, status.pid) = (state, pid);
+    }
+
+    fn conclude(&mut self, result: Result<()>) {
+        (self.is_at_start, self.doubt) = (false, None);
+        self.progress.send_modify(|progress| (progress.done, progress.error) = (self.order, result.err()));
+    }
+}
+
+/// Waits for the task, or for ever if there is none.
+async fn finish<T>(task: &mut Task<T>) -> T {
+    let Some(running) = task else { return std::future::pending().await };
+    let output = running.await;
+    *task = None;
+    output
+}

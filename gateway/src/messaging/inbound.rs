@@ -1,0 +1,112 @@
+//! A webhook's way in: authenticate on the raw bytes, commit, and only then acknowledge.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gateway_protocol::messages::{
+    Base64, ChannelFeature, ChannelReceive, ChannelVerify, HttpResponse, InboundMessage, Pairs,
+};
+
+use super::{Content, Messaging};
+use crate::{
+    config::Connection,
+    dispatch::Line,
+    error::{Code, Error, Result, Retry},
+    store::{Conversation, Mailbox, NewLetter},
+};
+
+const MAX_ID_BYTES: usize = 512;
+
+pub struct Webhook {
+    pub headers: Pairs,
+    pub query: Pairs,
+    pub body: Bytes,
+}
+
+impl Messaging {
+    /// On success the messages are in the store. The channel may have a response of its own.
+    pub async fn receive(
+        self: &Arc<Self>,
+        name: &str,
+        connection: &Connection,
+        webhook: Webhook,
+    ) -> Result<Option<HttpResponse>> {
+        let Line { channel, config } = self.dispatcher.line(name, connection).await?;
+        let Webhook { headers, query, body } = webhook;
+        let request =
+            ChannelReceive { name: connection.provider.clone(), config, headers, query, body: Base64(body) };
+        let received = channel.receive(request).await.map_err(|error| match (error.code, error.retry) {
+            (Code::PluginFailed, Retry::Never) => error.with_code(Code::InvalidArgs),
+            _ => error,
+        })?;
+        if !received.authenticated {
+            return Err(Error::new(
+                Code::Unauthorized,
+                "the webhook's signature or secret is missing or wrong",
+            ));
+        }
+
+        let mut letters = Vec::new();
+        for message in received.messages {
+            check_ids(&message)?;
+            let InboundMessage { id, from, text, sender } = message;
+            let sender = sender.unwrap_or_else(|| from.clone());
+            if connection.allows(&sender) {
+                let conversation = Conversation { connection: name.into(), id: from };
+                letters.push(NewLetter {
+                    conversation,
+                    key: id,
+                    body: Content { text, sender: Some(sender) },
+                });
+            } else {
+                tracing::info!(connection = %name, "a message from {sender:?} was ignored: `allow_from` does not list them");
+            }
+        }
+        let paused =
+            received.paused.into_iter().map(|id| Conversation { connection: name.into(), id }).collect();
+        // In a task of its own, so that a platform hanging up cannot leave a message stored but unattended.
+        tokio::spawn(self.clone().commit(letters, paused)).await.map_err(Error::internal)??;
+        Ok(received.response)
+    }
+
+    /// Answers a platform's GET handshake with its challenge.
+    pub async fn verify(&self, name: &str, connection: &Connection, query: Pairs) -> Result<String> {
+        let Line { channel, config } = self.dispatcher.line(name, connection).await?;
+        if !channel.spec().features.contains(&ChannelFeature::Verify) {
+            return Err(Error::new(Code::MethodNotAllowed, "this channel has no GET handshake; POST to it"));
+        }
+        let verified =
+            channel.verify(ChannelVerify { name: connection.provider.clone(), config, query }).await?;
+        verified
+            .challenge
+            .ok_or_else(|| Error::denied("the channel refused the handshake; check its verify token"))
+    }
+
+    async fn commit(
+        self: Arc<Self>,
+        letters: Vec<NewLetter<Content>>,
+        paused: Vec<Conversation>,
+    ) -> Result<()> {
+        if !letters.is_empty() {
+            let backlog = self.settings.get().limits.backlog.get();
+            for conversation in self.store.receive(&letters, backlog).await? {
+                self.wake(Mailbox::Inbox, conversation);
+            }
+        }
+        for conversation in paused {
+            self.store.drop_waiting(&conversation).await?;
+            self.workers.interrupt(&conversation);
+        }
+        Ok(())
+    }
+}
+
+/// Messages with an empty id would all be taken for repeats of the first.
+fn check_ids(message: &InboundMessage) -> Result<()> {
+    if [&message.id, &message.from].iter().all(|id| (1..=MAX_ID_BYTES).contains(&id.len())) {
+        return Ok(());
+    }
+    let fault =
+        format!("the channel gave a message whose `id` or `from` is empty or over {MAX_ID_BYTES} bytes");
+    Err(Error::new(Code::PluginFailed, fault))
+}

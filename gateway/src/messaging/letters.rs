@@ -1,0 +1,138 @@
+//! One attempt at a conversation's oldest letter: a turn for a message, a delivery for a reply.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use gateway_protocol::messages::ChannelDeliver;
+use uuid::Uuid;
+
+use super::{Content, Messaging, workers::Next};
+use crate::{
+    agent::Turn,
+    backoff,
+    config::{Config, Connection, DEFAULT_PROJECT, Limits},
+    dispatch::{Caller, Line},
+    error::{Code, Error, Result, Retry},
+    store::{Conversation, Letter, Mailbox, NewLetter},
+};
+
+/// The longest that a platform's "retry after" is believed.
+const LONGEST_WAIT: Duration = Duration::from_hours(1);
+
+impl Messaging {
+    pub(super) async fn attend(
+        self: &Arc<Self>,
+        mailbox: Mailbox,
+        conversation: &Conversation,
+    ) -> Result<Next> {
+        let Some(letter) = self.store.next_letter(mailbox, conversation).await? else {
+            return Ok(Next::Rest);
+        };
+        let config = self.settings.get();
+        let mut due = letter.not_before;
+        if mailbox == Mailbox::Inbox {
+            let window =
+                self.store.nth_latest_turn(conversation, config.limits.turns_per_minute.get()).await?;
+            due = window.map_or(due, |start| due.max(start + Duration::from_mins(1)));
+        }
+        if let Ok(wait) = due.duration_since(SystemTime::now()) {
+            return Ok(Next::Wait(wait));
+        }
+
+        let outcome = match mailbox {
+            Mailbox::Inbox => self.answer(&letter, conversation, &config).await,
+            Mailbox::Outbox => self.deliver(&letter, conversation, &config).await.map(|()| Vec::new()),
+        };
+        match outcome {
+            Ok(replies) => {
+                self.store.finish(letter.id, &replies).await?;
+                replies.into_iter().for_each(|reply| self.wake(Mailbox::Outbox, reply.conversation));
+            }
+            Err(error) => {
+                let wait = wait_before_retry(&error, letter.attempts, &config.limits);
+                let (connection, mailbox, id) = (&conversation.connection, mailbox.name(), letter.id);
+                match wait {
+                    Some(wait) => {
+                        tracing::warn!(%connection, "{mailbox} {id} is tried again in {wait:.1?}: {}", error.message)
+                    }
+                    None => {
+                        tracing::error!(%connection, "{mailbox} {id} is a dead letter (`gateway outbox list`): {error}")
+                    }
+                }
+                self.store.fail(id, &error.message, wait.map(|wait| SystemTime::now() + wait)).await?;
+            }
+        }
+        Ok(Next::Again)
+    }
+
+    async fn answer(
+        &self,
+        letter: &Letter<Content>,
+        conversation: &Conversation,
+        config: &Config,
+    ) -> Result<Vec<NewLetter<Content>>> {
+        let connection = connection_of(conversation, config)?;
+        let session = format!("{}:{}", conversation.connection, conversation.id);
+        let caller = Caller {
+            project: Some(connection.project.clone()).filter(|project| project != DEFAULT_PROJECT),
+            session: Some(self.sessions.open("connection", &session).await?),
+            sender: letter.body.sender.clone(),
+            ..Caller::agent(config.agent(connection.agent.as_deref())?, self.settings.home())?
+        };
+        let id = &format!("inbox/{}", letter.id);
+        let turn =
+            Turn { dispatcher: &self.dispatcher, store: &self.store, caller: &caller, id, listener: None };
+        match turn.run(&letter.body.text).await {
+            Ok(text) if text.trim().is_empty() => Ok(Vec::new()),
+            Ok(text) => {
+                let (key, body) = (Uuid::new_v4().to_string(), Content { text, sender: None });
+                Ok(vec![NewLetter { conversation: conversation.clone(), key, body }])
+            }
+            Err(Error { code: Code::Denied, retry: Retry::Never, .. }) => Ok(Vec::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn deliver(
+        &self,
+        letter: &Letter<Content>,
+        conversation: &Conversation,
+        config: &Config,
+    ) -> Result<()> {
+        let connection = connection_of(conversation, config)?;
+        let Line { channel, config } = self.dispatcher.line(&conversation.connection, connection).await?;
+        let (name, to) = (connection.provider.clone(), conversation.id.clone());
+        channel
+            .deliver(ChannelDeliver {
+                name,
+                config,
+                to,
+                key: letter.key.clone(),
+                text: letter.body.text.clone(),
+            })
+            .await
+    }
+}
+
+fn connection_of<'a>(conversation: &Conversation, config: &'a Config) -> Result<&'a Connection> {
+    let gone = || {
+        Error::new(
+            Code::Unavailable,
+            format!("connection `{}` is no longer in the config", conversation.connection),
+        )
+    };
+    config.connections.get(&conversation.connection).ok_or_else(gone)
+}
+
+/// `None` gives up.
+fn wait_before_retry(error: &Error, earlier_attempts: u32, limits: &Limits) -> Option<Duration> {
+    let usual = backoff::delay(earlier_attempts, limits.retry_min.0, limits.retry_max.0);
+    match error.retry {
+        _ if earlier_attempts.saturating_add(1) >= limits.attempts.get() => None,
+        Retry::Never => None,
+        Retry::Later => Some(usual),
+        Retry::After(asked) => Some(asked.min(LONGEST_WAIT).max(usual)),
+    }
+}

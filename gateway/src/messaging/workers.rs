@@ -1,0 +1,130 @@
+//! One task for each conversation that has something waiting, which is what keeps its order.
+
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::Messaging;
+use crate::store::{Conversation, Mailbox};
+
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+pub struct Workers {
+    /// A command that runs with no server only stores; it is the server that answers and delivers.
+    is_open: AtomicBool,
+    active: Mutex<HashMap<Key, Worker>>,
+    turns: Semaphore,
+    deliveries: Semaphore,
+    tasks: TaskTracker,
+    draining: CancellationToken,
+}
+
+type Key = (Mailbox, Conversation);
+
+#[derive(Default)]
+struct Worker {
+    /// Something was stored since it last looked.
+    has_news: bool,
+    interrupt: CancellationToken,
+}
+
+/// What a worker does after a look at its queue.
+pub enum Next {
+    Again,
+    Wait(Duration),
+    Rest,
+}
+
+impl Workers {
+    pub fn new(at_once: usize) -> Self {
+        Self {
+            is_open: AtomicBool::new(false),
+            active: Mutex::default(),
+            turns: Semaphore::new(at_once),
+            deliveries: Semaphore::new(at_once),
+            tasks: TaskTracker::new(),
+            draining: CancellationToken::new(),
+        }
+    }
+
+    pub fn open(&self) {
+        self.is_open.store(true, SeqCst);
+    }
+
+    /// Abandons the conversation's turn and delivery, whose letters have been dropped.
+    pub fn interrupt(&self, conversation: &Conversation) {
+        let active = self.active.lock();
+        let workers =
+            [Mailbox::Inbox, Mailbox::Outbox].map(|mailbox| active.get(&(mailbox, conversation.clone())));
+        workers.into_iter().flatten().for_each(|worker| worker.interrupt.cancel());
+    }
+
+    pub async fn drain(&self) {
+        self.draining.cancel();
+        self.turns.close();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Starts a fresh look, and returns the token that interrupts it.
+    fn begin(&self, key: &Key) -> CancellationToken {
+        let worker = Worker::default();
+        let interrupt = worker.interrupt.clone();
+        self.active.lock().insert(key.clone(), worker);
+        interrupt
+    }
+
+    /// Ends the worker, unless something arrived while it looked.
+    fn try_retire(&self, key: &Key) -> bool {
+        let mut active = self.active.lock();
+        !active.get(key).is_some_and(|worker| worker.has_news) && active.remove(key).is_some()
+    }
+}
+
+impl Messaging {
+    pub(super) fn wake(self: &Arc<Self>, mailbox: Mailbox, conversation: Conversation) {
+        if !self.workers.is_open.load(SeqCst) {
+            return;
+        }
+        match self.workers.active.lock().entry((mailbox, conversation)) {
+            Entry::Occupied(worker) => worker.into_mut().has_news = true,
+            Entry::Vacant(vacancy) => {
+                self.workers.tasks.spawn(self.clone().work(vacancy.key().clone()));
+                vacancy.insert(Worker::default());
+            }
+        }
+    }
+
+    async fn work(self: Arc<Self>, key: Key) {
+        let (workers, (mailbox, conversation)) = (&self.workers, &key);
+        let places = if *mailbox == Mailbox::Inbox { &workers.turns } else { &workers.deliveries };
+        while let Ok(place) = places.acquire().await {
+            let interrupt = workers.begin(&key);
+            let next = interrupt.run_until_cancelled(Box::pin(self.attend(*mailbox, conversation))).await;
+            drop(place);
+            let wait = match next.unwrap_or(Ok(Next::Again)) {
+                Ok(Next::Rest) if workers.try_retire(&key) => return,
+                Ok(Next::Again | Next::Rest) => continue,
+                Ok(Next::Wait(wait)) => wait,
+                Err(error) => {
+                    tracing::error!(connection = %conversation.connection, "{error}");
+                    STORE_RETRY
+                }
+            };
+            tokio::select! {
+                () = tokio::time::sleep(wait) => {}
+                () = interrupt.cancelled() => {}
+                () = workers.draining.cancelled() => return,
+            }
+        }
+    }
+}

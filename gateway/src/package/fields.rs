@@ -1,0 +1,32 @@
+use gateway_protocol::messages::{ConfigField, FieldKind, Object};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+
+/// The operator's `config` with its defaults filled in, if it satisfies the declared fields.
+/// `table` names it in errors, as in `plugins.weather`.
+pub fn fill_config(fields: &[ConfigField], config: &Object, table: &str) -> Result<Object> {
+    let mut filled = config.clone();
+    for ConfigField { key, kind, options, required, default, .. } in fields {
+        if let Some(default) = default {
+            filled.entry(key).or_insert_with(|| default.clone());
+        }
+        let value = filled.get(key);
+        let problem = match value {
+            _ if *required && value.is_none_or(|value| value == "") => "is required; give it a value".into(),
+            Some(value)
+                if *kind == FieldKind::Select && !options.iter().any(|option| is_option(value, option)) =>
+            {
+                format!("is {value}; choose one of {}", Value::from(options.clone()))
+            }
+            _ => continue,
+        };
+        return Err(Error::invalid(format!("`{table}.config.{key}` {problem}")));
+    }
+    Ok(filled)
+}
+
+/// An option is a value, or `{value, label}`.
+fn is_option(value: &Value, option: &Value) -> bool {
+    value == option.get("value").unwrap_or(option)
+}

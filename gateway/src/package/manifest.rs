@@ -1,0 +1,178 @@
+use std::{
+    collections::HashMap,
+    env::consts::{ARCH, OS},
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+use gateway_protocol::messages::{Classification, ConfigField, Object};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Language, Provide, Source, python_manifest, script_manifest};
+use crate::{
+    config::Trust,
+    error::{Error, IoContext, Result},
+    text::{did_you_mean, read_located, without_bom},
+};
+
+/// A manifest is read from a file no larger than this, which leaves room for a bundled script.
+const MAX_BYTES: u64 = 16 << 20;
+const KEYS: [&str; 12] = [
+    "name",
+    "version",
+    "description",
+    "command",
+    "entry",
+    "files",
+    "provides",
+    "classification",
+    "trust",
+    "declaredEndpoints",
+    "permissions",
+    "config",
+];
+
+/// What a plugin says of itself, read without running it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Manifest {
+    name: Option<String>,
+    pub version: Option<String>,
+    pub description: String,
+    command: Option<Commands>,
+    entry: Option<PathBuf>,
+    files: Vec<PathBuf>,
+    /// Where present, the most that the plugin may announce.
+    pub provides: Option<Vec<Provide>>,
+    pub classification: Classification,
+    pub trust: Trust,
+    pub config: Vec<ConfigField>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(
+    untagged,
+    expecting = r#"expected a list such as ["python3", "main.py"], or a table of them by platform"#
+)]
+enum Commands {
+    Everywhere(Vec<String>),
+    ByPlatform(HashMap<String, Vec<String>>),
+}
+
+pub enum Start<'a> {
+    /// A program that speaks the wire protocol itself.
+    Command { program: &'a str, arguments: &'a [String] },
+    /// A file for the bundled SDK to load.
+    Entry { file: &'a Path, language: Language },
+}
+
+impl Manifest {
+    pub fn read(source: &Source) -> Result<Self> {
+        let file = manifest_file(source);
+        let file_name = Path::new(file.file_name().unwrap_or_default());
+        Self::from_file(&file, &source.name).map_err(|error| error.within(file_name.display()))
+    }
+
+    /// The valid entries of `provides`, even from a manifest that is wrong elsewhere.
+    pub fn promises(source: &Source) -> Vec<Provide> {
+        let written = read_object(&manifest_file(source)).ok().flatten().unwrap_or_default();
+        let entries = written.get("provides").and_then(Value::as_array).into_iter().flatten();
+        entries.filter_map(|entry| Provide::deserialize(entry).ok()).collect()
+    }
+
+    pub fn start(&self) -> Result<Start<'_>> {
+        let platform = format!("{OS}-{ARCH}");
+        let command = match &self.command {
+            Some(Commands::Everywhere(command)) => command,
+            Some(Commands::ByPlatform(commands)) => (commands.get(&platform)).ok_or_else(|| {
+                Error::invalid(format!("`command` has no entry for this platform, `{platform}`"))
+            })?,
+            None => return self.entry(),
+        };
+        let (program, arguments) =
+            command.split_first().ok_or_else(|| Error::invalid("`command` is empty"))?;
+        Ok(Start::Command { program, arguments })
+    }
+
+    /// The program that `command` names by a path inside the plugin's folder.
+    pub(super) fn local_program(&self) -> Option<PathBuf> {
+        let Ok(Start::Command { program, .. }) = self.start() else { return None };
+        is_inside(Path::new(program)).then(|| program.into())
+    }
+
+    fn from_file(file: &Path, name: &str) -> Result<Self> {
+        let mut written = read_object(file)?.unwrap_or_default();
+        written.retain(|_, value| !value.is_null());
+        let mut manifest: Self = read_located(&written).map_err(Error::invalid)?;
+        for key in written.keys().filter(|key| !KEYS.contains(&key.as_str())) {
+            // Other keys are the author's own, but a misspelt one would silently do nothing.
+            let hint = did_you_mean(key, KEYS);
+            manifest
+                .warnings
+                .extend((!hint.is_empty()).then(|| format!("the manifest's `{key}` is ignored{hint}")));
+        }
+        let is_script = Language::of(file).is_some();
+        if is_script {
+            (manifest.command, manifest.entry) = (None, file.file_name().map(PathBuf::from));
+        } else if manifest.entry.is_none() {
+            let module = file.with_file_name("mod.ts").is_file().then(|| "mod.ts".into());
+            manifest.entry = manifest.files.first().cloned().or(module);
+        }
+        match &manifest.name {
+            None if !is_script => Err(Error::invalid(format!(r#"it needs "name": "{name}""#))),
+            Some(other) if other != name => Err(Error::invalid(format!(
+                "it names the plugin `{other}`, but its file or folder is `{name}`; make the two the same"
+            ))),
+            _ => manifest.start().map(drop),
+        }?;
+        Ok(manifest)
+    }
+
+    fn entry(&self) -> Result<Start<'_>> {
+        let no_way = || Error::invalid("it gives no way to start the plugin; add `command` or `entry`");
+        let file = self.entry.as_deref().ok_or_else(no_way)?;
+        match Language::of(file) {
+            Some(language) if is_inside(file) => Ok(Start::Entry { file, language }),
+            _ => Err(Error::invalid(format!(
+                "the entry `{}` is not a .py, .js, .mjs or .ts file inside the plugin's folder; \
+                 use `command` for any other program",
+                file.display()
+            ))),
+        }
+    }
+}
+
+fn is_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+fn manifest_file(source: &Source) -> PathBuf {
+    let (json, module) = (source.path.join("manifest.json"), source.path.join("mod.ts"));
+    match source.path.is_dir() {
+        true if module.exists() && !json.exists() => module,
+        true => json,
+        false => source.path.clone(),
+    }
+}
+
+/// The manifest as written. A script need not have one.
+fn read_object(file: &Path) -> Result<Option<Object>> {
+    if fs::metadata(file).cannot("read", file)?.len() > MAX_BYTES {
+        return Err(Error::invalid("it is over 16 MiB; put it in a folder with a small manifest.json"));
+    }
+    let bytes = fs::read(file).cannot("read", file)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let text = without_bom(&text);
+    match Language::of(file) {
+        Some(Language::Python) => python_manifest::read(text),
+        Some(_) => script_manifest::read(text),
+        None if text.contains('\0') => Err("it is not UTF-8 text; save it as UTF-8".into()),
+        None => {
+            serde_json::from_str(text).map(Some).map_err(|error| format!("it is not a JSON object: {error}"))
+        }
+    }
+    .map_err(Error::invalid)
+}

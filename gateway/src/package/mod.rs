@@ -1,0 +1,18 @@
+//! A plugin as files: where they are, what their manifest says, and the snapshot that runs.
+
+mod fields;
+mod manifest;
+mod provides;
+mod python_manifest;
+mod script_manifest;
+mod snapshot;
+mod source;
+pub mod typescript;
+
+pub use self::{
+    fields::fill_config,
+    manifest::{Manifest, Start},
+    provides::{Kind, Provide, full_tool_name},
+    snapshot::Snapshot,
+    source::{Language, Source},
+};

@@ -1,0 +1,94 @@
+use std::fmt;
+
+use gateway_protocol::messages::{Capabilities, InterceptorEvent};
+use serde::{Deserialize, de::IntoDeserializer};
+use strum::{EnumString, VariantNames};
+
+use crate::text::{did_you_mean, with_suggestion};
+
+/// One thing that a plugin offers, written `kind:name`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Provide {
+    pub kind: Kind,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Kind {
+    Tool,
+    Hook,
+    Interceptor,
+    Policy,
+    Observer,
+    Channel,
+    Route,
+    Realtime,
+    Model,
+    Slot,
+}
+
+pub fn full_tool_name(plugin: &str, tool: &str) -> String {
+    format!("plugin_{plugin}_{tool}")
+}
+
+impl Provide {
+    pub fn new(kind: Kind, name: impl ToString) -> Self {
+        Self { kind, name: name.to_string() }
+    }
+
+    /// Everything that a handshake announces.
+    pub fn all_in(capabilities: &Capabilities) -> Vec<Self> {
+        let Capabilities { tools, system_prompt: _, hooks, interceptors, policies, channels, models } =
+            capabilities;
+        (tools.iter().map(|tool| Self::new(Kind::Tool, &tool.name)))
+            .chain(hooks.iter().map(|hook| Self::new(Kind::Hook, &hook.name)))
+            .chain(interceptors.iter().map(|event| Self::new(Kind::Interceptor, event)))
+            .chain(policies.iter().map(|policy| Self::new(Kind::Policy, &policy.name)))
+            .chain(channels.iter().map(|channel| Self::new(Kind::Channel, &channel.name)))
+            .chain(models.iter().map(|model| Self::new(Kind::Model, &model.api)))
+            .collect()
+    }
+
+    /// Takes out of a handshake whatever `keep` refuses.
+    pub fn retain_in(capabilities: &mut Capabilities, keep: impl Fn(&Self) -> bool) {
+        let Capabilities { tools, system_prompt: _, hooks, interceptors, policies, channels, models } =
+            capabilities;
+        tools.retain(|tool| keep(&Self::new(Kind::Tool, &tool.name)));
+        hooks.retain(|hook| keep(&Self::new(Kind::Hook, &hook.name)));
+        interceptors.retain(|event| keep(&Self::new(Kind::Interceptor, event)));
+        policies.retain(|policy| keep(&Self::new(Kind::Policy, &policy.name)));
+        channels.retain(|channel| keep(&Self::new(Kind::Channel, &channel.name)));
+        models.retain(|model| keep(&Self::new(Kind::Model, &model.api)));
+    }
+
+    /// A guard can stop a tool call, and does so while its plugin is down.
+    pub fn is_guard(&self) -> bool {
+        self.kind == Kind::Policy
+            || *self == Self::new(Kind::Interceptor, InterceptorEvent::ToolExecuteBefore)
+    }
+}
+
+impl TryFrom<String> for Provide {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let Some((kind, name)) = text.split_once(':').filter(|(_, name)| !name.trim().is_empty()) else {
+            return Err(format!("`{text}` should read `kind:name`, such as `tool:forecast`"));
+        };
+        let unknown = |_| format!("unknown kind `{kind}`{}", did_you_mean(kind, Kind::VARIANTS));
+        let provide = Self::new(kind.trim().parse().map_err(unknown)?, name.trim());
+        if provide.kind == Kind::Interceptor {
+            InterceptorEvent::deserialize(name.trim().into_deserializer())
+                .map_err(|error: serde::de::value::Error| with_suggestion(&error.to_string()))?;
+        }
+        Ok(provide)
+    }
+}
+
+impl fmt::Display for Provide {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}:{}", self.kind, self.name)
+    }
+}

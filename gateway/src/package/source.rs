@@ -1,0 +1,109 @@
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::Manifest;
+use crate::error::{Error, Result};
+
+/// A plugin's file or folder, where its author or operator put it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Source {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+/// The languages whose SDK ships inside the gateway.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Language {
+    Python,
+    JavaScript,
+    TypeScript,
+}
+
+impl Language {
+    pub fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()? {
+            "py" => Some(Self::Python),
+            "js" | "mjs" | "cjs" => Some(Self::JavaScript),
+            "ts" | "mts" if Path::new(path.file_stem()?).extension() != Some("d".as_ref()) => {
+                Some(Self::TypeScript)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Source {
+    /// The plugin at `path`, if what is there has a plugin's form.
+    pub fn at(path: &Path) -> Option<Self> {
+        let name = if path.is_dir() {
+            ["manifest.json", "mod.ts"]
+                .iter()
+                .any(|file| path.join(file).is_file())
+                .then_some(path.file_name()?)?
+        } else {
+            Language::of(path).filter(|_| path.is_file()).and(path.file_stem())?
+        };
+        Some(Self { name: name.to_string_lossy().into_owned(), path: path.to_owned() })
+    }
+
+    pub fn check_name(&self) -> Result<()> {
+        let fits = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_-".contains(&byte);
+        let name = &self.name;
+        if (1..=40).contains(&name.len()) && name.bytes().all(fits) && !name.starts_with(['_', '-']) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "`{name}` cannot be a plugin's name; rename it, using up to 40 of a-z, 0-9, `_` and `-`"
+        )))
+    }
+
+    /// Changes whenever a file does. It reads only metadata, of at most `max_files` and one more.
+    pub fn fingerprint(&self, max_files: u32) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        for entry in self.files().take(max_files as usize + 1).flatten() {
+            let metadata = if entry.depth() == 0 { self.path.metadata().ok() } else { entry.metadata().ok() };
+            let stamp = metadata.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
+            (entry.path(), stamp).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    /// The plugin's files and links, in a fixed order, without what tools leave behind.
+    pub(super) fn files(&self) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+        // A compiled plugin may well be started from its build folder.
+        let program = self.path.is_dir().then(|| Manifest::read(self).ok()?.local_program()).flatten();
+        let program = program.map(|program| self.path.join(program));
+        let mut skipped: Option<PathBuf> = None;
+        let walk = WalkDir::new(&self.path).sort_by_file_name().into_iter().filter_entry(move |entry| {
+            let is_inside_skipped = skipped.as_ref().is_some_and(|folder| entry.path().starts_with(folder));
+            if !is_inside_skipped && entry.depth() > 0 && is_by_product(entry) {
+                skipped = Some(entry.path().to_owned());
+            } else if !is_inside_skipped {
+                return true;
+            }
+            program.as_ref().is_some_and(|program| program.starts_with(entry.path()))
+        });
+        walk.filter(|entry| !entry.as_ref().is_ok_and(is_folder))
+    }
+}
+
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_dir() || (entry.depth() == 0 && entry.path().is_dir())
+}
+
+/// Version control, caches, virtual environments, build output and editors' working files.
+fn is_by_product(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    if entry.file_type().is_dir() {
+        let is_marked =
+            ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| entry.path().join(marker).exists());
+        is_marked || matches!(&*name, ".git" | "__pycache__")
+    } else {
+        name.starts_with(".#") || name.ends_with('~') || (name.starts_with('.') && name.ends_with(".swp"))
+    }
+}

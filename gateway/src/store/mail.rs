@@ -1,0 +1,225 @@
+//! The inbox and the outbox: two durable queues of one shape, in order within each conversation.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Store, Transaction, ago, from_json, now, stamp, time_of, to_json};
+use crate::error::{Code, Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Mailbox {
+    Inbox,
+    Outbox,
+}
+
+impl Mailbox {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Inbox => "inbox",
+            Self::Outbox => "outbox",
+        }
+    }
+}
+
+/// One chat on one connection.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, sqlx::FromRow)]
+pub struct Conversation {
+    pub connection: String,
+    #[sqlx(rename = "conversation")]
+    pub id: String,
+}
+
+pub struct NewLetter<T> {
+    pub conversation: Conversation,
+    /// A second letter with this key in this conversation is a repeat, and is not stored.
+    pub key: String,
+    pub body: T,
+}
+
+/// A letter that waits to be dealt with.
+#[derive(Debug)]
+pub struct Letter<T> {
+    pub id: i64,
+    pub key: String,
+    pub body: T,
+    pub attempts: u32,
+    pub not_before: SystemTime,
+}
+
+/// A letter that was given up on. It is kept until the operator retries or discards it.
+#[derive(Debug, Serialize, Deserialize, sqlx::FromRow)]
+pub struct DeadLetter {
+    pub id: i64,
+    pub mailbox: String,
+    pub connection: String,
+    pub conversation: String,
+    pub attempts: i64,
+    pub error: String,
+}
+
+impl Store {
+    /// Commits all of `letters` or none, and returns the conversations that got a new one.
+    /// A conversation holds at most `backlog` unanswered letters.
+    pub async fn receive<T: Serialize>(
+        &self,
+        letters: &[NewLetter<T>],
+        backlog: u32,
+    ) -> Result<Vec<Conversation>> {
+        let mut transaction = self.begin().await?;
+        let mut grown = std::collections::HashSet::new();
+        for letter in letters {
+            if insert(&mut transaction, Mailbox::Inbox, letter).await? {
+                grown.insert(&letter.conversation);
+            }
+        }
+        for conversation in &grown {
+            let waiting: i64 = sqlx::query_scalar(
+                "SELECT COUNT(*) FROM mail
+                 WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND state = 'pending'",
+            )
+            .bind(&conversation.connection)
+            .bind(&conversation.id)
+            .fetch_one(&mut *transaction)
+            .await?;
+            if waiting > i64::from(backlog) {
+                let message =
+                    format!("this conversation has {backlog} unanswered messages (`limits.backlog`)");
+                return Err(Error::new(Code::Unavailable, message));
+            }
+        }
+        transaction.commit().await?;
+        Ok(grown.into_iter().cloned().collect())
+    }
+
+    pub async fn waiting_conversations(&self, mailbox: Mailbox) -> Result<Vec<Conversation>> {
+        let query =
+            "SELECT DISTINCT connection, conversation FROM mail WHERE mailbox = $1 AND state = 'pending'";
+        Ok(sqlx::query_as(query).bind(mailbox.name()).fetch_all(&self.readers).await?)
+    }
+
+    /// The conversation's oldest waiting letter.
+    pub async fn next_letter<T: DeserializeOwned>(
+        &self,
+        mailbox: Mailbox,
+        conversation: &Conversation,
+    ) -> Result<Option<Letter<T>>> {
+        let row: Option<(i64, String, String, i64, i64)> = sqlx::query_as(
+            "SELECT id, key, body, attempts, not_before FROM mail
+             WHERE mailbox = $1 AND connection = $2 AND conversation = $3 AND state = 'pending' ORDER BY id LIMIT 1",
+        )
+        .bind(mailbox.name())
+        .bind(&conversation.connection)
+        .bind(&conversation.id)
+        .fetch_optional(&self.readers)
+        .await?;
+        let Some((id, key, body, attempts, not_before)) = row else { return Ok(None) };
+        let attempts = attempts.try_into().unwrap_or(u32::MAX);
+        Ok(Some(Letter { id, key, body: from_json(&body)?, attempts, not_before: time_of(not_before) }))
+    }
+
+    /// When the conversation's `n`th latest turn ended.
+    pub async fn nth_latest_turn(&self, conversation: &Conversation, n: u32) -> Result<Option<SystemTime>> {
+        let finished: Option<i64> = sqlx::query_scalar(
+            "SELECT finished_at FROM mail
+             WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND finished_at IS NOT NULL
+             ORDER BY finished_at DESC LIMIT 1 OFFSET $3",
+        )
+        .bind(&conversation.connection)
+        .bind(&conversation.id)
+        .bind(i64::from(n) - 1)
+        .fetch_optional(&self.readers)
+        .await?;
+        Ok(finished.map(time_of))
+    }
+
+    /// Consumes a letter and queues its replies in one step. If the letter was dropped meanwhile,
+    /// so are they.
+    pub async fn finish<T: Serialize>(&self, id: i64, replies: &[NewLetter<T>]) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        let finish =
+            "UPDATE mail SET state = 'done', body = '', finished_at = $2 WHERE id = $1 AND state = 'pending'";
+        if sqlx::query(finish).bind(id).bind(now()).execute(&mut *transaction).await?.rows_affected() > 0 {
+            for reply in replies {
+                insert(&mut transaction, Mailbox::Outbox, reply).await?;
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Records a failed attempt. With no time for the next, the letter is dead.
+    pub async fn fail(&self, id: i64, error: &str, next_attempt: Option<SystemTime>) -> Result<()> {
+        sqlx::query(
+            "UPDATE mail SET attempts = attempts + 1, error = $2, state = $3, not_before = $4
+             WHERE id = $1 AND state = 'pending'",
+        )
+        .bind(id)
+        .bind(error)
+        .bind(if next_attempt.is_some() { "pending" } else { "dead" })
+        .bind(next_attempt.map_or(0, stamp))
+        .execute(&self.writer)
+        .await?;
+        Ok(())
+    }
+
+    /// Drops a conversation's unanswered messages and unsent replies.
+    pub async fn drop_waiting(&self, conversation: &Conversation) -> Result<()> {
+        sqlx::query(
+            "UPDATE mail SET state = 'done', body = '', finished_at = $3
+             WHERE mailbox IN ('inbox', 'outbox') AND connection = $1 AND conversation = $2 AND state = 'pending'",
+        )
+        .bind(&conversation.connection)
+        .bind(&conversation.id)
+        .bind(now())
+        .execute(&self.writer)
+        .await?;
+        Ok(())
+    }
+
+    pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>> {
+        let query = "SELECT id, mailbox, connection, conversation, attempts, error FROM mail
+                     WHERE state = 'dead' ORDER BY id";
+        Ok(sqlx::query_as(query).fetch_all(&self.readers).await?)
+    }
+
+    /// Queues one dead letter again, or all of them, and returns how many.
+    pub async fn revive(&self, id: Option<i64>) -> Result<u64> {
+        let revive =
+            "UPDATE mail SET state = 'pending', attempts = 0 WHERE state = 'dead' AND id = COALESCE($1, id)";
+        Ok(sqlx::query(revive).bind(id).execute(&self.writer).await?.rows_affected())
+    }
+
+    /// Gives up one dead letter for good, or all of them, and returns how many.
+    pub async fn discard(&self, id: Option<i64>) -> Result<u64> {
+        let discard = "UPDATE mail SET state = 'done', body = '', finished_at = $2
+                       WHERE state = 'dead' AND id = COALESCE($1, id)";
+        Ok(sqlx::query(discard).bind(id).bind(now()).execute(&self.writer).await?.rows_affected())
+    }
+
+    /// Deletes letters that were finished more than `age` ago.
+    pub async fn prune_mail(&self, age: Duration) -> Result<()> {
+        let prune = "DELETE FROM mail WHERE state = 'done' AND finished_at < $1";
+        sqlx::query(prune).bind(ago(age)).execute(&self.writer).await?;
+        Ok(())
+    }
+}
+
+/// Returns false for a repeat.
+async fn insert<T: Serialize>(
+    transaction: &mut Transaction,
+    mailbox: Mailbox,
+    letter: &NewLetter<T>,
+) -> Result<bool> {
+    let inserted = sqlx::query(
+        "INSERT INTO mail (mailbox, connection, conversation, key, body) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT DO NOTHING",
+    )
+    .bind(mailbox.name())
+    .bind(&letter.conversation.connection)
+    .bind(&letter.conversation.id)
+    .bind(&letter.key)
+    .bind(to_json(&letter.body))
+    .execute(&mut **transaction)
+    .await?;
+    Ok(inserted.rows_affected() > 0)
+}

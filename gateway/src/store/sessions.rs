@@ -1,0 +1,108 @@
+//! Sessions: what was said in them, and which values were replaced by tokens.
+
+use std::time::Duration;
+
+use gateway_protocol::messages::{ChatMessage, Replacement};
+
+use super::{Store, Transaction, ago, from_json, now, to_json};
+use crate::error::Result;
+
+/// One turn's place in a session. Each agent has a history of its own there.
+#[derive(Clone, Copy)]
+pub struct Thread<'a> {
+    pub session: &'a str,
+    pub agent: &'a str,
+    pub turn: &'a str,
+}
+
+impl Store {
+    /// The latest messages of earlier turns, oldest first, within a count and a size.
+    pub async fn history(
+        &self,
+        thread: Thread<'_>,
+        count: u32,
+        max_bytes: usize,
+    ) -> Result<Vec<ChatMessage>> {
+        let bodies: Vec<String> = sqlx::query_scalar(
+            "SELECT body FROM (
+                 SELECT id, body, SUM(OCTET_LENGTH(body)) OVER (ORDER BY id DESC) AS bytes FROM (
+                     SELECT id, body FROM messages WHERE session = $1 AND agent = $2 AND turn <> $3
+                     ORDER BY id DESC LIMIT $4
+                 ) AS latest
+             ) AS sized WHERE bytes <= $5 ORDER BY id",
+        )
+        .bind(thread.session)
+        .bind(thread.agent)
+        .bind(thread.turn)
+        .bind(i64::from(count))
+        .bind(i64::try_from(max_bytes).unwrap_or(i64::MAX))
+        .fetch_all(&self.readers)
+        .await?;
+        bodies.iter().map(|body| from_json(body)).collect()
+    }
+
+    /// What this turn stored before it was interrupted.
+    pub async fn turn_so_far(&self, thread: Thread<'_>) -> Result<Vec<ChatMessage>> {
+        let bodies: Vec<String> = sqlx::query_scalar("SELECT body FROM messages WHERE turn = $1 ORDER BY id")
+            .bind(thread.turn)
+            .fetch_all(&self.readers)
+            .await?;
+        bodies.iter().map(|body| from_json(body)).collect()
+    }
+
+    pub async fn append(&self, thread: Thread<'_>, messages: &[ChatMessage]) -> Result<()> {
+        let mut transaction = self.touch_session(thread.session).await?;
+        for message in messages {
+            sqlx::query("INSERT INTO messages (session, agent, turn, body) VALUES ($1, $2, $3, $4)")
+                .bind(thread.session)
+                .bind(thread.agent)
+                .bind(thread.turn)
+                .bind(to_json(message))
+                .execute(&mut *transaction)
+                .await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn replacements(&self, session: &str) -> Result<Vec<Replacement>> {
+        let rows: Vec<(String, String)> =
+            sqlx::query_as("SELECT fake, original FROM replacements WHERE session = $1 ORDER BY id")
+                .bind(session)
+                .fetch_all(&self.readers)
+                .await?;
+        Ok(rows.into_iter().map(|(fake, real)| Replacement { fake, real }).collect())
+    }
+
+    pub async fn add_replacements(&self, session: &str, replacements: &[Replacement]) -> Result<()> {
+        let mut transaction = self.touch_session(session).await?;
+        for Replacement { fake, real } in replacements {
+            sqlx::query(
+                "INSERT INTO replacements (session, fake, original) VALUES ($1, $2, $3)
+                 ON CONFLICT (session, fake) DO UPDATE SET original = $3",
+            )
+            .bind(session)
+            .bind(fake)
+            .bind(real)
+            .execute(&mut *transaction)
+            .await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Deletes sessions unused for `age`, whole.
+    pub async fn prune_sessions(&self, age: Duration) -> Result<()> {
+        sqlx::query("DELETE FROM sessions WHERE used_at < $1").bind(ago(age)).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Begins a change to a session, which is created if it is new.
+    async fn touch_session(&self, session: &str) -> Result<Transaction> {
+        let mut transaction = self.begin().await?;
+        sqlx::query("INSERT INTO sessions (key, used_at) VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET used_at = $2")
+            .bind(session)
+            .bind(now())
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction)
+    }
+}
