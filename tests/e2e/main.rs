@@ -1,3 +1,4 @@
 //! The end-to-end tests, in one binary so that they are linked once.
 
 mod wire;
+mod readme;
