@@ -1,13 +1,21 @@
 //! The harness of the end-to-end tests: a home on disk, the real binary serving it, and ways to wait.
 
 mod binaries;
+mod checks;
 mod home;
+mod model;
+mod scene;
 mod server;
+mod unruly;
 mod wait;
 
 pub use self::{
     binaries::{binary, repository},
+    checks::{assert_says, until_orphans_end},
     home::{Home, Output},
+    model::{Latch, ModelRequest, ModelServer, Reply},
+    scene::{Events, Scene, signature},
     server::{Answer, Server, is_alive, signal},
+    unruly::Unruly,
     wait::{eventually, until},
 };

@@ -1,0 +1,5 @@
+//! No accepted message is lost.
+
+mod inbox;
+mod outbox;
+mod webhooks;

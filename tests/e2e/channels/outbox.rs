@@ -1,0 +1,99 @@
+//! Replies go out from the store, with retries; what is given up on stays visible.
+
+use gateway_tests::{Reply, Scene, eventually};
+use serde_json::{Value, json};
+
+async fn dead_letters(scene: &Scene, count: usize) -> Vec<Value> {
+    eventually(&format!("{count} dead letters"), async || {
+        scene.home.json(&["outbox", "list"]).await.as_array().filter(|dead| dead.len() == count).cloned()
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_delivery_keeps_its_key_and_its_place_through_refusals_a_crash_and_a_restart() {
+    let scene = Scene::new(&["chat"]).await;
+    let server = scene.raise("chat", "stalled").home.serve().await;
+    server.text_in("ada", "1", "one").await;
+    server.text_in("ada", "2", "two").await;
+    scene.wait_for_notes("chat", "attempts", 1).await;
+    scene.crash("chat").await;
+    scene.wait_for_notes("chat", "attempts", 2).await;
+    server.kill().await;
+
+    let _server = scene.raise("chat", "refuse-ada").home.serve().await;
+    scene.wait_for_notes("chat", "attempts", 3).await;
+    scene.lower("chat", "stalled");
+    scene.wait_for_notes("chat", "attempts", 5).await;
+    scene.lower("chat", "refuse-ada");
+    assert_eq!(scene.delivered(2).await, ["ada: re: one", "ada: re: two"]);
+
+    let mut attempts = scene.notes("chat", "attempts");
+    attempts.dedup();
+    assert!(attempts.len() == 2 && attempts[0]["key"] != attempts[1]["key"], "{attempts:?}");
+}
+
+#[tokio::test]
+async fn retry_after_holds_back_that_conversation_alone_even_across_a_restart() {
+    let scene = Scene::new(&["chat"]).await;
+    scene.home.write("data/chat/refuse-ada", r#"{"retry_after_ms": 600000}"#);
+    let server = scene.home.serve().await;
+    server.text_in("ada", "1", "one").await;
+    server.wait_for_log("is tried again in 600.0s").await;
+    server.stop().await;
+
+    let server = scene.home.serve().await;
+    server.text_in("bob", "1", "two").await;
+    assert_eq!(scene.delivered(1).await, ["bob: re: two"]);
+    assert_eq!(scene.notes("chat", "attempts").len(), 2);
+}
+
+#[tokio::test]
+async fn a_reply_that_is_given_up_on_can_be_listed_retried_or_discarded() {
+    let scene = Scene::new(&["chat"]).await;
+    scene.home.write("data/chat/refuse-bob", r#"{"permanent": true}"#);
+    let server = scene.raise("chat", "refuse-ada").config("limits.attempts = 3").home.serve().await;
+    server.text_in("ada", "1", "one").await;
+    dead_letters(&scene, 1).await;
+    server.text_in("bob", "1", "two").await;
+    let dead = dead_letters(&scene, 2).await;
+    for (letter, conversation, attempts) in [(&dead[0], "ada", 3), (&dead[1], "bob", 1)] {
+        let expected = json!({
+            "id": letter["id"], "mailbox": "outbox", "connection": "main", "conversation": conversation,
+            "attempts": attempts, "error": "plugin `chat` failed in channel/deliver: the platform refused",
+        });
+        assert_eq!(*letter, expected);
+    }
+
+    let [ada, bob] = [0, 1].map(|at| dead[at]["id"].to_string());
+    scene.lower("chat", "refuse-ada");
+    scene.lower("chat", "refuse-bob");
+    scene.home.ok(&["outbox", "retry", &ada]).await;
+    assert_eq!(scene.delivered(1).await, ["ada: re: one"]);
+    let attempts = scene.notes("chat", "attempts");
+    assert_eq!(attempts.first(), attempts.last());
+
+    scene.home.ok(&["outbox", "discard", &bob]).await;
+    let output = scene.home.run(&["outbox", "retry", &bob]).await;
+    assert!(output.status == 1 && output.stderr.contains("no dead letter"), "{output:?}");
+    server.text_in("bob", "2", "three").await;
+    assert_eq!(scene.delivered(2).await[1], "bob: re: three");
+    assert_eq!(scene.home.json(&["outbox", "list"]).await, json!([]));
+}
+
+#[tokio::test]
+async fn a_message_that_cannot_be_answered_steps_aside_and_can_be_retried_with_the_server_down() {
+    let scene = Scene::new(&["chat"]).await;
+    let server = scene.home.serve().await;
+    scene.model.script([Reply::failure(400, "too long")]);
+    server.text_in("ada", "1", "one").await;
+    server.text_in("ada", "2", "two").await;
+    assert_eq!(scene.delivered(1).await, ["ada: re: two"]);
+    server.stop().await;
+
+    let dead = dead_letters(&scene, 1).await.remove(0);
+    assert!(dead["mailbox"] == "inbox" && dead["error"].as_str().unwrap().ends_with("too long"), "{dead}");
+    scene.home.ok(&["outbox", "retry"]).await;
+    let _server = scene.home.serve().await;
+    assert_eq!(scene.delivered(2).await, ["ada: re: two", "ada: re: one"]);
+}

@@ -1,0 +1,7 @@
+//! No guard can be skipped.
+
+mod broken;
+mod hooks;
+mod interceptors;
+mod policies;
+mod taken_names;

@@ -1,0 +1,4 @@
+//! From a text to its reply.
+
+mod models;
+mod steps;
