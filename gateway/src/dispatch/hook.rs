@@ -110,7 +110,7 @@ impl Tables {
         if result.map.is_empty() {
             return Ok(Ok(result.text));
         }
-        let HookResult { text, map } = known.admit(result);
+        let HookResult { text, map } = known.admit(text, result);
         self.check_room(known.entries(), &map)?;
         session.add_replacements(map).await?;
         Ok(Ok(text))

@@ -1,6 +1,10 @@
 //! A session's reversible map between real values and the tokens that the model sees.
 
-use std::{collections::BTreeMap, ops::Bound, sync::OnceLock};
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    ops::Bound,
+    sync::OnceLock,
+};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use gateway_protocol::messages::{HookResult, Replacement};
@@ -63,9 +67,9 @@ impl Redactions {
             .map_or(cut, |token| token.start())
     }
 
-    /// Keeps only what is new in a hook's answer. A hook that counts from 1 each time reuses tokens
-    /// for other values; those get fresh tokens, in the map and in the text.
-    pub fn admit(&self, HookResult { text, map }: HookResult) -> HookResult {
+    /// Keeps only what is new in a hook's answer to `input`. A hook that counts from 1 each time reuses
+    /// tokens for other values; those get fresh tokens, in the map and in the text.
+    pub fn admit(&self, input: &str, HookResult { text, map }: HookResult) -> HookResult {
         let (mut added, mut renamed) = (BTreeMap::<String, String>::new(), Vec::new());
         let mut admitted = Vec::new();
         for Replacement { fake, real } in
@@ -77,22 +81,49 @@ impl Redactions {
                 tokens.find(|token| holder(token).is_none_or(|held| *held == real)).expect("it is endless");
             if holder(&token).is_none() {
                 added.insert(token.clone(), real.clone());
-                admitted.push(Replacement { fake: token.clone(), real });
+                admitted.push(Replacement { fake: token.clone(), real: real.clone() });
             }
-            renamed.push((fake, token));
+            renamed.push(Renamed { real, old: fake, new: token });
         }
-        let has_clash = renamed.iter().any(|(old, new)| old != new);
-        let text = if has_clash {
-            Swapper::new(renamed.iter().map(|(old, new)| (old, new))).swap(&text)
-        } else {
-            text
-        };
-        HookResult { text, map: admitted }
+        let has_clash = renamed.iter().any(|token| token.old != token.new);
+        HookResult { text: if has_clash { self.rename(input, &text, &renamed) } else { text }, map: admitted }
+    }
+
+    /// In `output`, one token may stand both for a value and for itself, as it was in `input` already.
+    /// Its occurrences are told apart by their order.
+    fn rename(&self, input: &str, output: &str, renamed: &[Renamed]) -> String {
+        let known = || self.real_by_token.keys();
+        // What to look for in the input, what the hook wrote for it, and what that should be.
+        let sources: Vec<_> = (known().map(|token| (token, token, token)))
+            .chain(renamed.iter().map(|Renamed { real, old, new }| (real, old, new)))
+            .collect();
+        let mut meanings = HashMap::<&str, VecDeque<&str>>::new();
+        for found in finder(sources.iter().map(|(source, ..)| *source)).find_iter(input) {
+            let (_, written, meant) = sources[found.pattern()];
+            meanings.entry(written).or_default().push_back(meant);
+        }
+
+        let pairs = renamed.iter().map(|token| (&token.old, &token.new));
+        let tokens = Swapper::new(pairs.chain(known().map(|token| (token, token))));
+        let mut text = String::new();
+        tokens.finder.replace_all_with(output, &mut text, |found, written, text| {
+            let meant = meanings.get_mut(written).and_then(VecDeque::pop_front);
+            text.push_str(meant.unwrap_or(&tokens.replacements[found.pattern()]));
+            true
+        });
+        text
     }
 
     fn restorer(&self) -> &Swapper {
         self.restorer.get_or_init(|| Swapper::new(self.real_by_token.iter()))
     }
+}
+
+/// The token that a hook chose for a value, and the one that the value gets.
+struct Renamed {
+    real: String,
+    old: String,
+    new: String,
 }
 
 /// `[EMAIL_1]` becomes `[EMAIL_1_2]`.
@@ -110,17 +141,21 @@ struct Swapper {
 impl Swapper {
     fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
         let (patterns, replacements): (Vec<_>, _) = pairs.map(|(from, to)| (from, to.clone())).unzip();
-        let mut builder = AhoCorasick::builder();
-        // A DFA would take memory far beyond the size of a long value.
-        builder
-            .match_kind(MatchKind::LeftmostLongest)
-            .kind(Some(aho_corasick::AhoCorasickKind::NoncontiguousNFA));
-        Self { finder: builder.build(patterns).expect("the map's size is limited"), replacements }
+        Self { finder: finder(patterns), replacements }
     }
 
     fn swap(&self, text: &str) -> String {
         self.finder.replace_all(text, &self.replacements)
     }
+}
+
+fn finder<'a>(patterns: impl IntoIterator<Item = &'a String>) -> AhoCorasick {
+    let mut builder = AhoCorasick::builder();
+    // A DFA would take memory far beyond the size of a long value.
+    builder
+        .match_kind(MatchKind::LeftmostLongest)
+        .kind(Some(aho_corasick::AhoCorasickKind::NoncontiguousNFA));
+    builder.build(patterns).expect("the map's size is limited")
 }
 
 #[cfg(test)]
@@ -146,9 +181,16 @@ mod tests {
     fn a_token_reused_for_another_value_is_renamed() {
         let map = Redactions::new(replacements(&[("[E_1]", "a@x")]));
         let answer = |real| HookResult { text: "to [E_1]".into(), map: replacements(&[("[E_1]", real)]) };
-        assert_eq!(map.admit(answer("a@x")), HookResult { text: "to [E_1]".into(), map: vec![] });
+        assert_eq!(map.admit("to a@x", answer("a@x")), HookResult { text: "to [E_1]".into(), map: vec![] });
         let renamed = HookResult { text: "to [E_1_2]".into(), map: replacements(&[("[E_1_2]", "b@x")]) };
-        assert_eq!(map.admit(answer("b@x")), renamed);
+        assert_eq!(map.admit("to b@x", answer("b@x")), renamed);
+    }
+
+    #[test]
+    fn one_token_for_several_values_is_told_apart_by_order() {
+        let map = replacements(&[("[E]", "a@x"), ("[E]", "b@x")]);
+        let answer = HookResult { text: "[E] [E] [E]".into(), map };
+        assert_eq!(Redactions::default().admit("b@x a@x b@x", answer).text, "[E_2] [E] [E_2]");
     }
 
     #[test]

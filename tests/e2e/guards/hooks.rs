@@ -148,6 +148,19 @@ async fn two_addresses_stay_apart_with_a_hook_that_always_counts_from_one() {
 }
 
 #[tokio::test]
+async fn a_known_token_in_a_result_keeps_its_meaning_when_a_hook_reuses_it() {
+    let scene = with_counting_mask().await;
+    scene.plugin("book", "@plugin.tool\ndef friend(of: str): return f'{of} knows bob@b.org, says {of}'");
+    let server = scene.home.serve().await;
+    scene.model.script([Reply::calls(&[("friend", json!({"of": "[EMAIL_1]"}))])]);
+    assert_eq!(
+        server.say("clerk", "s", "ada@a.org").await.text(),
+        "ada@a.org knows bob@b.org, says ada@a.org"
+    );
+    assert_no_address_reached_the_model(&scene);
+}
+
+#[tokio::test]
 async fn parallel_results_never_share_a_token() {
     let scene = with_example_mask().await;
     let server =
