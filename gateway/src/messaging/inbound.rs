@@ -84,18 +84,20 @@ impl Messaging {
 
     async fn commit(
         self: Arc<Self>,
-        letters: Vec<NewLetter<Content>>,
+        mut letters: Vec<NewLetter<Content>>,
         paused: Vec<Conversation>,
     ) -> Result<()> {
+        // A takeover comes first, so that a full backlog cannot refuse it and no turn starts behind it.
+        for conversation in &paused {
+            self.store.drop_waiting(conversation).await?;
+            self.workers.interrupt(conversation);
+        }
+        letters.retain(|letter| !paused.contains(&letter.conversation));
         if !letters.is_empty() {
             let backlog = self.settings.get().limits.backlog.get();
             for conversation in self.store.receive(&letters, backlog).await? {
                 self.wake(Mailbox::Inbox, conversation);
             }
-        }
-        for conversation in paused {
-            self.store.drop_waiting(&conversation).await?;
-            self.workers.interrupt(&conversation);
         }
         Ok(())
     }

@@ -162,11 +162,11 @@ impl Store {
         Ok(())
     }
 
-    /// Drops a conversation's unanswered messages and unsent replies.
+    /// Drops a conversation's unanswered messages and unsent replies, dead ones too.
     pub async fn drop_waiting(&self, conversation: &Conversation) -> Result<()> {
         sqlx::query(
             "UPDATE mail SET state = 'done', body = '', finished_at = $3
-             WHERE mailbox IN ('inbox', 'outbox') AND connection = $1 AND conversation = $2 AND state = 'pending'",
+             WHERE mailbox IN ('inbox', 'outbox') AND connection = $1 AND conversation = $2 AND state <> 'done'",
         )
         .bind(&conversation.connection)
         .bind(&conversation.id)

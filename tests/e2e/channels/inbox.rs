@@ -163,6 +163,40 @@ async fn a_takeover_ends_the_turn_under_way_and_drops_those_that_wait() {
 }
 
 #[tokio::test]
+async fn a_takeover_holds_even_when_it_comes_with_a_message_that_has_no_room() {
+    let scene = Scene::new(&["chat"]).await;
+    let server = scene.config("limits.backlog = 1").home.serve().await;
+    scene.model.script([slow(&Latch::default())]);
+    server.text_in("ada", "1", "one").await;
+    scene.model.wait_for_requests(1).await;
+    let messages = json!([{"id": "2", "conversation": "ada", "text": "two"}]);
+    server.webhook(json!({"messages": messages})).await.assert_error(503, "unavailable", &["limits.backlog"]);
+
+    assert_eq!(server.webhook(json!({"messages": messages, "paused": ["ada"]})).await.status, 200);
+    server.text_in("ada", "3", "handed back").await;
+    assert_eq!(scene.delivered(1).await, ["ada: re: handed back"]);
+    assert_eq!(scene.model.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_takeover_drops_unsent_replies_and_dead_letters() {
+    let scene = Scene::new(&["chat"]).await;
+    scene.home.write("data/chat/refuse-ada", r#"{"permanent": true}"#);
+    let server = scene.home.serve().await;
+    server.text_in("ada", "1", "dead").await;
+    until("a dead letter", async || scene.home.json(&["outbox", "list"]).await != json!([])).await;
+    scene.home.write("data/chat/refuse-ada", r#"{"retry_after_ms": 600000}"#);
+    server.text_in("ada", "2", "unsent").await;
+    server.wait_for_log("is tried again").await;
+
+    take_over(&server, "ada").await;
+    scene.lower("chat", "refuse-ada");
+    scene.home.ok(&["outbox", "retry"]).await;
+    server.text_in("ada", "3", "handed back").await;
+    assert_eq!(scene.delivered(1).await, ["ada: re: handed back"]);
+}
+
+#[tokio::test]
 async fn echoed_replies_make_no_loop() {
     let scene = Scene::new(&["chat"]).await;
     let server = scene.config("limits.turns_per_minute = 3").home.serve().await;
