@@ -110,12 +110,14 @@ async fn two_streamed_calls_each_run_once_however_the_server_marks_them() {
         piece(zero, "", "", a),
         piece(one, "", "", b),
     ];
+    let whole = |tail| piece(None, "", "repeat", &format!("{head}{tail}\n"));
     let cases = [
         ("no index", in_sequence(None, ["x", "y"])),
         ("both 0", in_sequence(zero, ["x", "y"])),
         ("no index or id", in_sequence(None, ["", ""])),
         ("one id twice", in_sequence(zero, ["x", "x"])),
         ("interleaved", streamed(interleaved)),
+        ("one delta", Reply::stream().delta(json!({"tool_calls": [whole(a), whole(b)]}))),
     ];
     for (count, (case, reply)) in (1..).zip(cases) {
         scene.model.script([reply.chunk(json!({"choices": [], "usage": {}})).finish("stop")]);

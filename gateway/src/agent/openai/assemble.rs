@@ -138,8 +138,8 @@ impl Assembly {
 
 /// Whether `piece` opens an object when `arguments` is already a whole one.
 fn starts_after(piece: &str, arguments: &str) -> bool {
-    piece.starts_with('{')
-        && arguments.ends_with('}')
+    piece.trim_start().starts_with('{')
+        && arguments.trim_end().ends_with('}')
         && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
 }
 
