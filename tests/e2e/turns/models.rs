@@ -95,6 +95,19 @@ async fn a_root_any_of_and_an_array_without_items_are_adapted_for_the_model_alon
 }
 
 #[tokio::test]
+async fn a_root_any_of_keeps_the_parameters_of_branches_that_are_references_or_nested() {
+    let branch = |name: &str| json!({"properties": {name: {"type": "string"}}, "required": [name]});
+    let schema = json!({
+        "anyOf": [{"$ref": "#/$defs/ByName"}, {"oneOf": [branch("id"), {"$ref": "#/$defs/ByName"}]}],
+        "$defs": {"ByName": branch("name")},
+    });
+    assert_eq!(
+        adapted(schema).await["properties"],
+        json!({"name": {"type": "string"}, "id": {"type": "string"}})
+    );
+}
+
+#[tokio::test]
 async fn two_streamed_calls_each_run_once_however_the_server_marks_them() {
     let scene = Scene::new(&["bank"]).await;
     let server = scene.home.serve().await;
