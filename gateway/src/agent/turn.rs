@@ -19,7 +19,7 @@ use super::{
 use crate::{
     config::{Agent, Limits},
     dispatch::{Caller, Dispatcher, Outlet},
-    error::{Code, Error, Result, Retry},
+    error::{Error, Result},
     store::{Store, Thread},
 };
 
@@ -100,10 +100,8 @@ impl Steps<'_> {
                 .chat(self.agent, (&conversation, &toolbox.definitions), self.outlet, caller)
                 .await?;
             let mut message = ChatMessage { role: Role::Assistant, ..reply.message };
-            if message.tool_calls.is_empty() && message.text().trim().is_empty() && taken == 0 {
-                let silence =
-                    format!("the model's reply is empty (it stopped with `{}`)", reply.finish_reason);
-                return Err(Error::new(Code::ModelFailed, silence).with_retry(Retry::Never));
+            if reply.finish_reason == "length" {
+                mark_cut_off(&mut message.tool_calls);
             }
             give_unique_ids(&mut message.tool_calls);
             let calls = message.tool_calls.clone();
@@ -141,6 +139,14 @@ impl Steps<'_> {
         self.messages = history::well_formed(std::mem::take(&mut self.messages));
         self.stored = self.messages.len();
         Ok(())
+    }
+}
+
+/// The last call of a reply that ran out of room has no arguments because they never came, so it must
+/// not run as `{}`.
+fn mark_cut_off(calls: &mut [ChatToolCall]) {
+    if let Some(last) = calls.last_mut().filter(|last| last.function.arguments.trim().is_empty()) {
+        last.function.arguments = "{".into();
     }
 }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use gateway_protocol::{
     OnProgress,
-    messages::{ChatMessage, ChatTool, ModelChat, ModelReply},
+    messages::{ChatMessage, ChatTool, ModelChat, ModelReply, Role},
 };
 
 use super::{Builtins, Caller, Dispatcher, Outlet, endpoint::Endpoint};
@@ -68,7 +68,7 @@ impl Dispatcher {
                     params: settings.params.clone(),
                     ctx: caller.context(config.limits.model),
                 };
-                model.chat(request, outlet.sink()).await
+                require_answer(model.chat(request, outlet.sink()).await?, messages)
             };
             let error = match attempt.await {
                 Ok(reply) => return Ok(reply),
@@ -89,6 +89,16 @@ impl Dispatcher {
             Error::new(Code::ModelFailed, format!("agent `{name}` has no model; {remedy}"))
         }))
     }
+}
+
+/// A model may have nothing to add to its tools' results, but a person must be answered.
+fn require_answer(reply: ModelReply, messages: &[ChatMessage]) -> Result<ModelReply> {
+    let is_empty = reply.message.tool_calls.is_empty() && reply.message.text().trim().is_empty();
+    if is_empty && messages.last().is_some_and(|last| last.role == Role::User) {
+        let silence = format!("its reply is empty (it stopped with `{}`)", reply.finish_reason);
+        return Err(Error::new(Code::ModelFailed, silence).with_retry(Retry::Never));
+    }
+    Ok(reply)
 }
 
 #[async_trait]

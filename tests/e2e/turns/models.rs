@@ -162,6 +162,17 @@ async fn empty_arguments_run_as_an_empty_object_and_broken_ones_never_run() {
 }
 
 #[tokio::test]
+async fn a_call_cut_off_before_its_arguments_began_never_runs() {
+    let scene = Scene::new(&["bank"]).await;
+    let server = scene.home.serve().await;
+    let calls = [piece(Some(0), "x", "repeat", r#"{"text": "a"}"#), piece(Some(1), "y", "repeat", "")];
+    scene.model.script([streamed(calls).finish("length")]);
+    let answer = server.say("clerk", "s", "go").await;
+    assert_eq!(scene.calls(), ["repeat a"]);
+    assert!(answer.text().starts_with("a\nError: the arguments are not a JSON object"), "{answer:?}");
+}
+
+#[tokio::test]
 async fn a_providers_own_fields_survive_hooks_and_a_restart() {
     let scene = Scene::new(&["bank"]).await;
     scene.plugin(
@@ -223,13 +234,14 @@ async fn the_next_model_answers_when_one_fails() {
         (half().chunk(json!({"error": {"message": "overloaded"}})), "reported an error: overloaded"),
         (half().hang_up(), "its stream broke off"),
         (half(), "ended before the reply was complete"),
+        (Reply::stream().finish("content_filter"), "reply is empty (it stopped with `content_filter`)"),
     ] {
         scene.model.script([failure]);
         assert_eq!(server.say("clerk", cause, "hi").await.text(), "re: hi");
         assert_eq!(spare.last_request().transcript(), ["user: hi"]);
         server.wait_for_log(cause).await;
     }
-    assert_eq!(spare.requests().len(), 6);
+    assert_eq!(spare.requests().len(), 7);
 
     scene.model.script([Reply::failure(500, "on fire")]);
     spare.script([Reply::failure(401, "wrong key")]);
