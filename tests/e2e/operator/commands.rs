@@ -1,0 +1,184 @@
+//! Every command, with the server up and down.
+
+use std::os::unix::fs::symlink;
+
+use gateway_tests::{Home, Unruly, assert_says, binary, is_alive};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::{furnished, words};
+
+/// Runs each command once or more, and leaves the home as empty as a new one.
+async fn tour(home: &Home) {
+    let ok = async |line| home.ok(&words(line)).await;
+    let json = async |line| home.json(&words(line)).await;
+
+    assert_eq!(ok(r#"tool call reverse --args {"text":"abc"}"#).await, "cba\n");
+    assert_eq!(
+        json(r#"tool call reverse --args {"text":"ab"}"#).await,
+        json!({"text": "ba", "is_error": false})
+    );
+    let tool = &json("tool list").await[0];
+    assert_eq!(
+        (&tool["name"], &tool["input_schema"]["required"]),
+        (&json!("plugin_kit_reverse"), &json!(["text"]))
+    );
+
+    ok("model add m --api parrot").await;
+    assert_eq!(
+        json("model list").await,
+        json!([{"name": "m", "api": "parrot", "model": null, "base_url": null}])
+    );
+    assert_eq!(ok("agent add a --tools reverse").await, "Added agent a.\n");
+    assert_eq!(ok("agent add a --tools kit:*,reverse --hooks upper").await, "Updated agent a.\n");
+    ok("agent add b --project acme").await;
+    let agent = json!({
+        "name": "a", "default": true, "project": "default", "models": ["m"],
+        "tools": ["plugin_kit_reverse", "kit:*"], "hooks": ["upper"],
+    });
+    assert_eq!(json("agent list").await[0], agent);
+    assert_eq!(ok("run a hello").await, "HELLO\n");
+    assert_eq!(json("run b hello --session s").await, json!({"text": "hello", "session": "s"}));
+    ok("agent set a --tools=").await;
+    assert_eq!(json("tool list --agent a").await, json!([]));
+
+    ok("policy scope polite --projects acme").await;
+    assert_eq!(json("policy list").await[0]["projects"], json!(["acme"]));
+    assert_eq!(ok(r#"tool call reverse --args {"text":"a!"}"#).await, "!a\n");
+    ok("connection add c --provider chat --agent b").await;
+    assert_says(json("connection list").await[0]["url"].as_str().unwrap(), &["/webhooks/default/chat/c"]);
+    for (listing, row) in [
+        ("plugin list", "kit"),
+        ("plugin info kit", "policy:polite"),
+        ("tool list", "Reverse text."),
+        ("agent list", "a (default)"),
+        ("model list", "parrot"),
+        ("policy list", "project acme"),
+        ("connection list", "/chat/c"),
+        ("outbox list", "No dead letters."),
+    ] {
+        assert_says(&ok(listing).await, &[row]);
+    }
+    ok("policy scope polite --clear").await;
+
+    for (line, cause) in [
+        (r#"tool call reverse --args {"text":"a!"}"#, "rude"),
+        (r#"tool call reverse --args {"text":"a"} --agent a"#, "reverse"),
+        ("tool call reverse --json", "required"),
+        ("tool call revers", "did you mean `reverse`?"),
+        ("plugin info kitt", "did you mean `kit`?"),
+        ("plugin disable absent", "`absent`"),
+        ("plugin remove absent", "`absent`"),
+        ("plugin remove .. --purge", "`..`"),
+        ("agent add a --hooks uper", "did you mean `upper`?"),
+        ("agent set absent", "gateway agent add"),
+        ("agent remove absent", "`absent`"),
+        ("model add n --api parot", "did you mean `parrot`?"),
+        ("connection add d", "--provider"),
+        ("policy scope polit --agents a", "did you mean `polite`?"),
+        ("outbox retry 7", "no dead letter 7"),
+        ("run absent hello", "`absent`"),
+    ] {
+        home.run(&words(line)).await.assert_failed(1, &["error: ", cause]);
+    }
+    let failed = home.run(&words(r#"tool call reverse --args {"text":""}"#)).await;
+    assert_eq!((failed.status, failed.stdout.as_str()), (1, "nothing to reverse\n"));
+
+    assert_eq!(ok("outbox discard --all").await, "Discarded: 0.\n");
+    ok("plugin disable kit").await;
+    assert_eq!(
+        (&json("plugin list").await[0]["state"], json("tool list").await),
+        (&json!("disabled"), json!([]))
+    );
+    home.run(&words("plugin reload kit")).await.assert_failed(1, &["gateway plugin enable kit"]);
+    ok("plugin enable kit").await;
+    assert_eq!(ok("plugin reload kit").await, "Reloaded kit.\n");
+    for line in
+        ["connection remove c", "agent remove a", "agent remove b", "model remove m", "plugin remove kit"]
+    {
+        ok(line).await;
+    }
+    for noun in ["plugin", "tool", "agent", "model", "connection", "policy", "outbox"] {
+        assert_eq!(home.json(&[noun, "list"]).await, json!([]), "{noun}");
+    }
+    assert_eq!(home.read("gateway.toml").trim(), "");
+}
+
+#[tokio::test]
+async fn every_command_works_with_the_server_up() {
+    let home = furnished();
+    let _server = home.serve().await;
+    tour(&home).await;
+}
+
+#[tokio::test]
+async fn every_command_works_with_the_server_down() {
+    tour(&furnished()).await;
+}
+
+#[tokio::test]
+async fn wrong_usage_exits_with_two_and_makes_no_home() {
+    let home = Home::default();
+    for (line, hint) in [
+        ("", "Usage"),
+        ("plugn list", "plugin"),
+        ("plugin info", "<NAME>"),
+        ("tool call a --args [1]", "write an object"),
+        ("policy scope a", "--agents"),
+        ("policy scope a --clear --agents b", "cannot be used with"),
+        ("connection add c --config secret", "KEY=VALUE"),
+        ("outbox discard", "required"),
+    ] {
+        home.run(&words(line)).await.assert_failed(2, &[hint]);
+    }
+    assert!(!home.path("").exists());
+}
+
+#[tokio::test]
+async fn the_home_is_the_flag_or_else_the_variable_or_else_in_the_users_folder() {
+    let place = Home::default();
+    for (flag, variable, expected) in [
+        (Some("flag"), Some("variable"), "flag"),
+        (None, Some("variable"), "variable"),
+        (None, None, "user/.gateway"),
+    ] {
+        let mut command = Command::new(binary("gateway"));
+        command.current_dir(place.outside("")).env("HOME", place.outside("user")).env_remove("GATEWAY_HOME");
+        command.envs(variable.map(|home| ("GATEWAY_HOME", home)));
+        command.args(["agent", "add", "a"]).args(flag.map(|home| format!("--home={home}")));
+        assert!(!place.outside(expected).exists());
+        assert!(command.output().await.unwrap().status.success());
+        assert!(place.outside(expected).join("gateway.toml").exists());
+    }
+}
+
+#[tokio::test]
+async fn commands_act_on_the_running_server_and_on_their_own_once_it_is_killed() {
+    let home = Home::default();
+    let plugin = Unruly::install(&home, "a");
+    plugin.manifest(json!({"version": "1.2.3"}));
+    let server = home.serve().await;
+    let row = async || {
+        let listed = home.json(&["plugin", "list"]).await;
+        Value::from_iter(
+            ["name", "version", "state", "pid", "restarts", "trust", "provides"]
+                .map(|key| listed[0][key].clone()),
+        )
+    };
+    assert_eq!(
+        row().await,
+        json!(["a", "1.2.3", "running", plugin.pids("start")[0], 0, "sandboxed", ["tool:act"]])
+    );
+    home.ok(&words("plugin disable a")).await;
+    assert_eq!(plugin.call(&server, json!({})).await.status, 404);
+    home.ok(&words("plugin enable a")).await;
+    assert_eq!(plugin.call(&server, json!({})).await.text(), "first");
+    assert_eq!(home.ok(&words("tool call act")).await, "first\n");
+    assert_eq!(plugin.pids("start").len(), 2);
+
+    server.kill().await;
+    assert_eq!(row().await, json!(["a", "1.2.3", "stopped", null, 0, "sandboxed", ["tool:act"]]));
+    home.run(&words("plugin logs a")).await.assert_failed(1, &["no gateway is serving"]);
+    assert_eq!(home.ok(&words("tool call act")).await, "first\n");
+    assert!(!is_alive(plugin.pids("start")[2]));
+}

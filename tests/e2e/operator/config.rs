@@ -1,0 +1,78 @@
+//! Reading `gateway.toml`, at the start and while serving.
+
+use std::fs;
+
+use gateway_tests::{Home, Unruly, assert_says, until};
+use serde_json::json;
+
+use super::furnished;
+
+const SERVE: [&str; 3] = ["serve", "--listen", "127.0.0.1:0"];
+
+#[tokio::test]
+async fn a_config_saved_on_windows_loads_with_its_variables_resolved() {
+    let home = Home::default().with_env("T", "s3cret");
+    let plugin = Unruly::install(&home, "a");
+    home.config("\u{feff}[plugins.a.config]\r\ntext = '''\r\n${T}\r\n$${T}'''\r\n");
+    let server = home.serve().await;
+    assert_eq!(plugin.call(&server, json!({"do": "config"})).await.text(), r#"{"text": "s3cret\n${T}"}"#);
+}
+
+#[tokio::test]
+async fn a_faulty_config_stops_the_start_and_any_edit_with_file_line_and_suggestion() {
+    let home = Home::default();
+    for (config, fault) in [
+        ("\n[polcy_scope.a]".as_bytes(), ["gateway.toml:2:", "did you mean `policy_scope`?"]),
+        (b"[agents.support]\r\n[policy_scope.a]\r\nagents = ['suport']", ["gateway.toml:3:", "`support`?"]),
+        (b"[plugins.a]\n\nenable = false", ["gateway.toml:3:", "did you mean `enabled`?"]),
+        (b"[plugins.a]\ntimeout = 30", ["gateway.toml:2:", r#""30s""#]),
+        (b"[plugins.a]\nconfig = { key = \"ab", ["gateway.toml:2:", "unclosed"]),
+        (b"[agents.a]\n[agents.a]", ["gateway.toml:2:", "duplicate"]),
+        (b"[server]\npublic_url = '${NOT_SET}'", ["gateway.toml:2:", "NOT_SET"]),
+        (b"\xff\xfe#\0", ["gateway.toml", "save it as UTF-8"]),
+    ] {
+        home.write("gateway.toml", config);
+        home.run(&SERVE).await.assert_failed(1, &fault);
+        home.run(&["agent", "add", "b"]).await.assert_failed(1, &fault);
+        assert_eq!(fs::read(home.path("gateway.toml")).unwrap(), config);
+    }
+}
+
+#[tokio::test]
+async fn a_half_saved_config_leaves_the_last_good_one_in_force() {
+    let home = furnished();
+    let server = home.config("[agents.a]\ntools = ['reverse']\n").serve().await;
+    let call = async || server.post("/v1/tools/reverse", json!({"args": {"text": "ab"}, "agent": "a"})).await;
+    fs::write(home.path("gateway.toml"), "[agents.a]\ntools = ['rev").unwrap();
+    server.wait_for_log("the last good config stays in force").await;
+    server.wait_for_log("gateway.toml:2:").await;
+    assert_eq!(call().await.text(), "ba");
+    let listed = home.run(&["agent", "list"]).await;
+    assert_says(&listed.stdout, &["reverse"]);
+    assert_says(&listed.stderr, &["warning: ", "gateway.toml:2:"]);
+    home.run(&["agent", "add", "b"]).await.assert_failed(1, &["mend the config first", "gateway.toml:2:"]);
+
+    home.config("[agents.a]\ntools = []\n");
+    until("the mended config to apply", async || call().await.status == 403).await;
+}
+
+#[tokio::test]
+async fn an_unset_variable_turns_off_only_the_plugin_that_needs_it() {
+    let home = furnished();
+    let plugin = Unruly::install(&home, "needy");
+    let server = home.config("[plugins.needy]\nconfig.key = '${NOT_SET}'").serve().await;
+    plugin.call(&server, json!({})).await.assert_error(503, "plugin_unavailable", &["${NOT_SET}", "not set"]);
+    assert_eq!(server.call("reverse", json!({"text": "ab"})).await.text(), "ba");
+    server.wait_for_log("gateway.toml:2:").await;
+}
+
+#[tokio::test]
+async fn a_home_has_one_server_and_an_address_one_listener() {
+    let (home, other) = (Home::default(), Home::default());
+    let server = home.serve().await;
+    home.run(&SERVE).await.assert_failed(1, &["already serving"]);
+    let address = server.url.trim_start_matches("http://");
+    other.config(&format!("server.listen = '{address}'"));
+    other.run(&["serve"]).await.assert_failed(1, &["cannot listen", address, "--listen"]);
+    assert_eq!(home.json(&["plugin", "list"]).await, json!([]));
+}

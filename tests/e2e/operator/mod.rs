@@ -1,0 +1,36 @@
+//! What an operator touches: the config, the commands, and the HTTP API's door.
+
+mod access;
+mod commands;
+mod config;
+mod editing;
+
+use gateway_tests::Home;
+
+/// A home with one of each thing that a command can name.
+fn furnished() -> Home {
+    let kit = r#"
+from gateway_sdk import Channel, Decision, Plugin, PluginError
+plugin = Plugin()
+@plugin.tool
+def reverse(text: str):
+    """Reverse text."""
+    if not text:
+        raise PluginError("nothing to reverse")
+    return text[::-1]
+plugin.hook("inbound", name="upper")(lambda call: call.text.upper())
+plugin.policy(name="polite")(lambda call: Decision.deny("rude") if "!" in str(call.args) else Decision.allow())
+plugin.model(api="parrot")(lambda call: call.messages[-1]["content"])
+@plugin.channel("chat")
+class Chat(Channel):
+    authenticate = parse = deliver = lambda self, request: None
+"#;
+    let home = Home::default();
+    home.write("plugins/kit.py", kit);
+    home
+}
+
+/// A command line's arguments. None of them holds a space.
+fn words(line: &str) -> Vec<&str> {
+    line.split_whitespace().collect()
+}

@@ -1,0 +1,41 @@
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::{Output, Server, is_alive, until};
+
+/// Checks that `text` holds each of `phrases`.
+#[track_caller]
+pub fn assert_says(text: &str, phrases: &[&str]) {
+    for phrase in phrases {
+        assert!(text.contains(phrase), "no {phrase:?} in {text:?}");
+    }
+}
+
+/// Waits for processes whose parent has died. When their zombies go is up to the system's init.
+pub async fn until_orphans_end(pids: &[i32]) {
+    let is_zombie = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") Z "));
+    until("orphans to end", async || pids.iter().all(|&pid| !is_alive(pid) || is_zombie(pid))).await;
+}
+
+impl Output {
+    /// Checks that the command ended with `status`, and said why on stderr alone.
+    #[track_caller]
+    pub fn assert_failed(&self, status: i32, phrases: &[&str]) {
+        assert_eq!((self.status, self.stdout.as_str()), (status, ""), "{self:?}");
+        assert_says(&self.stderr, phrases);
+    }
+}
+
+impl Server {
+    /// Waits until a call gives `text`. Unlike a command, it does not make the gateway look at the disk.
+    pub async fn until_tool_says(&self, tool: &str, text: &str) {
+        let says = async || self.call(tool, json!({})).await.body["text"] == text;
+        until(&format!("{tool} to say {text:?}"), says).await;
+    }
+
+    pub async fn tool_names(&self) -> Vec<String> {
+        let name = |tool: &Value| tool["name"].as_str().unwrap().to_owned();
+        self.get("/v1/tools").await.body["tools"].as_array().unwrap().iter().map(name).collect()
+    }
+}
