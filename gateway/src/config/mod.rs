@@ -4,6 +4,7 @@ mod check;
 mod edit;
 mod expand;
 mod home;
+mod layout;
 mod limits;
 mod live;
 mod read;

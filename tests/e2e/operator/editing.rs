@@ -33,6 +33,72 @@ config = { secret = "${T}" } # rotated yearly
 "#;
 
 #[tokio::test]
+async fn every_editing_command_keeps_comments_references_and_line_ends() {
+    let home = furnished().with_env("T", "s3cret");
+    let _server = home.config(CONFIG).serve().await;
+    let (end, prompt) = ("\n# The end.", "system_prompt = \"$${T}\"\n");
+    let after = |place: &str, added: &str| (place.to_owned(), format!("{place}{added}"));
+    let swap = |old: &str, new: &str| (old.to_owned(), new.to_owned());
+    let cases = [
+        ("agent add a --tools reverse", after(prompt, "tools = [\"plugin_kit_reverse\"]\n")),
+        ("agent set a --system-prompt ${T}", swap("\"$${T}\"", "\"${T}\"")),
+        ("agent add b", after(prompt, "\n[agents.b]\nmodels = [\"m\"]\n")),
+        ("model add m --config key=${U}", swap("key = \"${T}\"", "key = \"${U}\"")),
+        ("model add n --api parrot", after("vault\n", "\n[models.n]\napi = \"parrot\"\n")),
+        ("connection add c --config secret=new", swap("secret = \"${T}\"", "secret = \"new\"")),
+        (
+            "connection add c --config more=${T}",
+            swap("secret = \"${T}\"", "secret = \"${T}\", more = \"${T}\""),
+        ),
+        (
+            "policy scope polite --agents a",
+            swap(end, &format!("\n[policy_scope.polite]\nagents = [\"a\"]\n{end}")),
+        ),
+        ("plugin disable kit", swap("true   # why", "false   # why")),
+        ("plugin enable kit", swap("", "")),
+        ("plugin remove kit", swap("enabled = true   # why\n", "")),
+    ];
+    let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    for (command, (old, new)) in cases {
+        home.config(&windows(CONFIG)).ok(&words(command)).await;
+        assert_eq!(home.read("gateway.toml"), windows(&CONFIG.replace(&old, &new)), "{command}");
+    }
+}
+
+#[tokio::test]
+async fn an_entry_takes_only_its_own_comments_when_it_goes() {
+    let home = Home::default();
+    for (before, after) in [
+        ("# File.\n\n# Of a.\n[agents.a]\n\n# Of b.\n[agents.b]\n", "# File.\n\n# Of b.\n[agents.b]\n"),
+        ("[agents.b]\n# tools = ['${T}']\n\n[agents.a]\n", "[agents.b]\n# tools = ['${T}']\n"),
+        ("[agents.b]\n# Off.\n\n[agents.a]\n\n[limits]\n", "[agents.b]\n# Off.\n\n[limits]\n"),
+        ("[agents.b]\n\n[agents.a]\n\n[limits]\n", "[agents.b]\n\n[limits]\n"),
+    ] {
+        home.config(before).ok(&["agent", "remove", "a"]).await;
+        assert_eq!(home.read("gateway.toml"), after);
+    }
+}
+
+#[tokio::test]
+async fn an_addition_leaves_each_comment_with_what_it_describes() {
+    let home = furnished();
+    let list = |items| format!("[agents.a]\ntools = [{items}]\n");
+    for (before, after) in [
+        (list("\n  'x', # why\n"), list("\n  'x', # why\n  \"kit:*\",\n")),
+        (list("\n  'x' # why\n"), list("\n  'x', # why\n  \"kit:*\"\n")),
+        (list("'x'"), list("'x', \"kit:*\"")),
+        ("# My gateway.\n".into(), format!("# My gateway.\n\n{}", list("\"kit:*\""))),
+        (
+            "agents = { a = {} } # inline\n".into(),
+            "agents = { a = { tools = [\"kit:*\"] } } # inline\n".into(),
+        ),
+    ] {
+        home.config(&before).ok(&words("agent add a --tools kit:*")).await;
+        assert_eq!(home.read("gateway.toml"), after);
+    }
+}
+
+#[tokio::test]
 async fn a_change_that_would_break_the_config_is_not_written() {
     let home = furnished().with_env("T", "s3cret");
     home.config(CONFIG);
