@@ -36,10 +36,8 @@ pub struct Done(pub String);
 
 /// Runs an operation against what is on disk now, without waiting for the watcher to notice it.
 pub async fn perform<O: Operation>(operation: O, gateway: &Gateway) -> Result<O::Reply> {
-    if !gateway.settings.is_emptied() {
-        // The last good config stays in force, and the watcher reports the fault.
-        _ = gateway.settings.reload();
-    }
+    // The last good config stays in force, and the watcher reports the fault.
+    _ = gateway.settings.refresh();
     gateway.host.sync().await;
     operation.run(gateway).await
 }
@@ -106,7 +104,7 @@ impl Operation for Warnings {
     async fn run(self, gateway: &Gateway) -> Result<Vec<String>> {
         let broken = gateway
             .settings
-            .reload()
+            .refresh()
             .err()
             .map(|error| format!("the last good config stays in force: {error}"));
         Ok(broken.into_iter().chain(gateway.host.warnings().await).collect())

@@ -47,6 +47,11 @@ impl Settings {
         Ok(true)
     }
 
+    /// As [`Settings::reload`], but leaves an emptied file for the watcher, which can wait and see.
+    pub fn refresh(&self) -> Result<bool> {
+        if self.is_emptied() { Ok(false) } else { self.reload() }
+    }
+
     /// Applies `change` to the file and puts it in force. A change that would not load is not written.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Editor) -> Result<T>) -> Result<T> {
         let file = self.home.config();

@@ -57,6 +57,24 @@ async fn a_half_saved_config_leaves_the_last_good_one_in_force() {
 }
 
 #[tokio::test]
+async fn a_listing_does_not_put_in_force_a_config_that_an_editor_has_just_emptied() {
+    let home = Home::default();
+    let server = home.config("[agents.a]").serve().await;
+    let rpc = async |method| server.post("/rpc", json!({"jsonrpc": "2.0", "id": 1, "method": method})).await;
+    // An emptied file is believed after a second, which a busy machine can take over one attempt.
+    for _ in 0..5 {
+        fs::write(home.path("gateway.toml"), "").unwrap();
+        rpc("warnings").await;
+        if rpc("agent.list").await.body["result"][0]["name"] == "a" {
+            return until("it to be believed", async || rpc("agent.list").await.body["result"] == json!([]))
+                .await;
+        }
+        home.config("[agents.a]").ok(&["agent", "list"]).await;
+    }
+    panic!("the empty config was put in force at once");
+}
+
+#[tokio::test]
 async fn an_unset_variable_turns_off_only_the_plugin_that_needs_it() {
     let home = furnished();
     let plugin = Unruly::install(&home, "needy");
