@@ -39,6 +39,13 @@ async fn a_faulty_config_stops_the_start_and_any_edit_with_file_line_and_suggest
 }
 
 #[tokio::test]
+async fn the_built_in_api_may_be_written_in_any_case() {
+    let home = Home::default();
+    home.config("[models.m]\napi = 'OpenAI'\nmodel = 'm'\nbase_url = 'https://models.example/v1'");
+    assert_eq!(home.json(&["model", "list"]).await[0]["api"], "openai");
+}
+
+#[tokio::test]
 async fn a_half_saved_config_leaves_the_last_good_one_in_force() {
     let home = furnished();
     let server = home.config("[agents.a]\ntools = ['reverse']\n").serve().await;
