@@ -1,11 +1,14 @@
-use std::{fs, io, path::Path};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Gateway, Operation};
 use crate::{
-    config::Trust,
+    config::{Home, Trust},
     error::{Error, IoContext, Result},
     host::{LogLine, Plugin, State},
     package::Provide,
@@ -179,11 +182,19 @@ impl Operation for Remove {
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let (name, home) = (self.name.as_str(), gateway.settings.home());
-        let path = gateway.host.plugin(name).await?.status().path;
+        let path = match gateway.host.plugin(name).await {
+            Ok(plugin) => plugin.status().path,
+            Err(_) if has_leftovers(name, gateway) => None,
+            Err(error) => return Err(error),
+        };
         let is_named_by_path =
             gateway.settings.get().plugins.get(name).is_some_and(|entry| entry.path.is_some());
-        let is_in_home =
-            |path: &Path| path.starts_with(home.plugins()) && !path.iter().any(|part| part == "..");
+        // A linked folder on the way may lead out of the home.
+        let plugins = home.plugins().canonicalize().unwrap_or_else(|_| home.plugins());
+        let is_in_home = |path: &Path| {
+            let folder = path.file_name().and(path.parent()).and_then(|folder| folder.canonicalize().ok());
+            folder.is_some_and(|folder| folder.starts_with(&plugins))
+        };
         if let Some(path) = path.as_ref().filter(|path| !is_named_by_path && !is_in_home(path)) {
             return Err(Error::invalid(format!(
                 "{} is outside the home, so it is not the gateway's to delete; run `gateway plugin disable {name}`",
@@ -205,11 +216,22 @@ impl Operation for Remove {
         gateway.host.forget(name).await?;
         gateway.host.sync().await;
         if self.purge {
-            delete(&home.data(name))?;
+            data_folder(name, home).iter().try_for_each(|data| delete(data))?;
             return Ok(Done(format!("Removed {name} and its data.")));
         }
         Ok(Done(format!("Removed {name}. Any data it has stays in {}.", home.data(name).display())))
     }
+}
+
+/// Whether a plugin that is gone still has settings or data.
+fn has_leftovers(name: &str, gateway: &Gateway) -> bool {
+    gateway.settings.get().plugins.contains_key(name) || data_folder(name, gateway.settings.home()).is_some()
+}
+
+/// A name such as `..` has none, whatever the config calls a plugin.
+fn data_folder(name: &str, home: &Home) -> Option<PathBuf> {
+    let folder = home.data(name);
+    (folder.file_name() == Some(name.as_ref()) && folder.exists()).then_some(folder)
 }
 
 /// A link is deleted, and not what it leads to.

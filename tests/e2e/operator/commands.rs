@@ -182,3 +182,39 @@ async fn commands_act_on_the_running_server_and_on_their_own_once_it_is_killed()
     assert_eq!(home.ok(&words("tool call act")).await, "first\n");
     assert!(!is_alive(plugin.pids("start")[2]));
 }
+
+#[tokio::test]
+async fn remove_keeps_data_and_settings_until_they_are_purged() {
+    let home = Home::default();
+    Unruly::install(&home, "a").raise("kept");
+    home.config("[plugins.a]\ntrust = 'trusted'\nconfig.key = 1\n").ok(&words("plugin remove a")).await;
+    assert!(!home.path("plugins/a").exists() && home.path("data/a/kept").exists());
+    assert_eq!(home.read("gateway.toml"), "[plugins.a]\nconfig.key = 1\n");
+    home.ok(&words("plugin remove a --purge")).await;
+    assert!(!home.path("data/a").exists());
+    assert_eq!(home.read("gateway.toml"), "");
+
+    home.config("[plugins.'..']").ok(&words("plugin remove .. --purge")).await;
+    assert!(home.path("data").exists());
+}
+
+#[tokio::test]
+async fn remove_deletes_nothing_outside_the_home() {
+    let home = Home::default();
+    let files = ["shelf/shelved.py", "code/named.py", "code/linked/mod.ts", "team/behind_link.py"];
+    for file in files {
+        home.write(&format!("../{file}"), "");
+    }
+    home.config("discovery.dirs = ['../shelf']\nplugins.named.path = '../code/named.py'")
+        .write("plugins/_", "");
+    symlink(home.outside("code/linked"), home.path("plugins/linked")).unwrap();
+    symlink(home.outside("team"), home.path("plugins/team")).unwrap();
+    for name in ["named", "linked"] {
+        home.ok(&["plugin", "remove", name]).await;
+        home.run(&["plugin", "info", name]).await.assert_failed(1, &["there is no plugin"]);
+    }
+    for name in ["shelved", "behind_link"] {
+        home.run(&["plugin", "remove", name]).await.assert_failed(1, &["outside the home", "plugin disable"]);
+    }
+    assert_eq!(files.map(|file| home.outside(file).exists()), [true; 4]);
+}
