@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use gateway_protocol::OnProgress;
+use gateway_protocol::{OnProgress, messages::Capabilities};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -8,7 +8,7 @@ use crate::{
     agent::{self, Turn},
     config::Settings,
     dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
-    error::{Error, Result},
+    error::{Code, Error, Result},
     host::Host,
     messaging::Messaging,
     package::Kind,
@@ -92,7 +92,18 @@ impl Gateway {
         }
         self.host.start().await;
         let tables = self.dispatcher.tables_for(&[(kind, name)]).await;
-        if tables.knows(kind, name) { Ok(tables) } else { Err(tables.missing(kind, name)) }
+        if tables.knows(kind, name) { Ok(tables) } else { Err(self.with_outages(tables.missing(kind, name))) }
+    }
+
+    /// Adds to a "not found" why plugins that have never offered anything are down, since one of them
+    /// may be what is missed. With no server, no later command can tell.
+    pub(super) fn with_outages(&self, error: Error) -> Error {
+        if error.code != Code::NotFound {
+            return error;
+        }
+        let registry = self.host.registry();
+        let unknown = registry.entries().filter(|entry| *entry.capabilities == Capabilities::default());
+        unknown.filter_map(|entry| entry.plugin.outage()).fold(error, Error::with_detail)
     }
 
     /// The tables, once every plugin has said what it offers or has failed to.

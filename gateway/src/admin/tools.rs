@@ -76,7 +76,8 @@ impl Operation for Call {
     async fn run(self, gateway: &Gateway) -> Result<ResultView> {
         gateway.host.start().await;
         let caller = gateway.caller(self.agent.as_deref(), self.session.as_deref()).await?;
-        gateway.dispatcher.call_tool(&self.name, self.args, &caller).await.map(Into::into)
+        let result = gateway.dispatcher.call_tool(&self.name, self.args, &caller).await;
+        result.map(Into::into).map_err(|error| gateway.with_outages(error))
     }
 }
 

@@ -184,6 +184,15 @@ async fn commands_act_on_the_running_server_and_on_their_own_once_it_is_killed()
 }
 
 #[tokio::test]
+async fn a_name_that_is_missed_comes_with_the_errors_of_plugins_that_never_started() {
+    let home = Home::default();
+    home.write("plugins/draft.py", "import absent_package");
+    for line in ["tool call say", "agent add a --tools say"] {
+        home.run(&words(line)).await.assert_failed(1, &["no tool `say`", "`draft`", "absent_package"]);
+    }
+}
+
+#[tokio::test]
 async fn remove_keeps_data_and_settings_until_they_are_purged() {
     let home = Home::default();
     Unruly::install(&home, "a").raise("kept");
