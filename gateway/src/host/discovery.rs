@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     config::{Config, Home},
-    package::Source,
+    package::{Source, is_generated},
     text::did_you_mean,
 };
 
@@ -69,7 +69,7 @@ impl Found {
             for path in self.list(&folder) {
                 match Source::at(&path) {
                     Some(source) => self.add(source),
-                    None if path.is_dir() => folders.push_back(path),
+                    None if path.is_dir() && !is_generated(&path) => folders.push_back(path),
                     None => {}
                 }
             }

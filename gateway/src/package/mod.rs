@@ -14,5 +14,5 @@ pub use self::{
     manifest::{Manifest, Start},
     provides::{Kind, Provide, full_tool_name},
     snapshot::Snapshot,
-    source::{Language, Source},
+    source::{Language, Source, is_generated},
 };

@@ -92,6 +92,11 @@ impl Source {
     }
 }
 
+/// Whether a tool has marked the folder as its cache, its build output or a virtual environment.
+pub fn is_generated(folder: &Path) -> bool {
+    ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())
+}
+
 fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_dir() || (entry.depth() == 0 && entry.path().is_dir())
 }
@@ -100,9 +105,7 @@ fn is_folder(entry: &DirEntry) -> bool {
 fn is_by_product(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     if entry.file_type().is_dir() {
-        let is_marked =
-            ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| entry.path().join(marker).exists());
-        is_marked || matches!(&*name, ".git" | "__pycache__")
+        is_generated(entry.path()) || matches!(&*name, ".git" | "__pycache__")
     } else {
         name.starts_with(".#") || name.ends_with('~') || (name.starts_with('.') && name.ends_with(".swp"))
     }

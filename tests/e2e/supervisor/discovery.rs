@@ -38,6 +38,16 @@ async fn every_form_is_found_at_any_depth_and_nothing_else_is() {
 }
 
 #[tokio::test]
+async fn a_virtual_environment_or_a_build_folder_is_not_searched() {
+    let home = Home::default();
+    for file in ["mine.py", "venv/pyvenv.cfg", "venv/lib/six.py", "target/CACHEDIR.TAG", "target/doc/main.js"]
+    {
+        home.write(&format!("plugins/{file}"), "");
+    }
+    assert_eq!(names(&home).await, ["mine"]);
+}
+
+#[tokio::test]
 async fn nothing_in_the_working_directory_loads() {
     let home = Home::default();
     home.write("../cwd/plugins/planted.py", "").write("../cwd/extra/planted.py", "");
