@@ -104,7 +104,9 @@ impl Manifest {
     }
 
     fn from_file(file: &Path, name: &str) -> Result<Self> {
-        let mut written = read_object(file)?.unwrap_or_default();
+        // With no manifest at all, trust is for the operator alone to give.
+        let unwritten = || Object::from_iter([("trust".into(), Trust::Trusted.to_string().into())]);
+        let mut written = read_object(file)?.unwrap_or_else(unwritten);
         written.retain(|_, value| !value.is_null());
         let mut manifest: Self = read_located(&written).map_err(Error::invalid)?;
         for key in written.keys().filter(|key| !KEYS.contains(&key.as_str())) {
@@ -124,7 +126,7 @@ impl Manifest {
         match &manifest.name {
             None if !is_script => Err(Error::invalid(format!(r#"it needs "name": "{name}""#))),
             Some(other) if other != name => Err(Error::invalid(format!(
-                "it names the plugin `{other}`, but its file or folder is `{name}`; make the two the same"
+                "it names the plugin `{other}`, but its file, folder or config entry is `{name}`; make the two the same"
             ))),
             _ => manifest.start().map(drop),
         }?;

@@ -77,6 +77,14 @@ async fn more_folders_and_paths_are_loaded_and_watched() {
 }
 
 #[tokio::test]
+async fn a_path_under_another_name_than_its_manifests_says_which_to_change() {
+    let home = Home::default();
+    home.write("../weather/manifest.json", r#"{"name": "weather", "command": ["true"]}"#);
+    let info = home.config("plugins.forecast.path = '../weather'").plugin("forecast").await;
+    assert_says(info["error"].as_str().unwrap(), &["`weather`", "`forecast`", "config entry"]);
+}
+
+#[tokio::test]
 async fn require_enabled_starts_only_what_is_enabled() {
     let home = Home::default();
     let [chosen, passed_over] = ["chosen", "passed_over"].map(|name| Unruly::install(&home, name));

@@ -142,6 +142,23 @@ async fn config_fields_are_checked_and_filled_in() {
 }
 
 #[tokio::test]
+async fn trust_takes_the_operators_word_and_that_of_any_manifest() {
+    let home = Home::default();
+    let asking = |keys| format!("# /// script\n# [tool.gateway]\n# {keys}\n# ///\n");
+    for (script, granted, trust) in [
+        (asking("trust = 'trusted'"), "trusted", "trusted"),
+        (asking("trust = 'trusted'"), "sandboxed", "sandboxed"),
+        (asking("version = '1'"), "trusted", "sandboxed"),
+        (asking("trust = "), "trusted", "sandboxed"),
+        (String::new(), "sandboxed", "sandboxed"),
+        (String::new(), "trusted", "trusted"),
+    ] {
+        home.write("plugins/a.py", &script).config(&format!("plugins.a.trust = '{granted}'"));
+        assert_eq!(home.plugin("a").await["trust"], trust, "{script:?}, granted {granted}");
+    }
+}
+
+#[tokio::test]
 async fn a_plugin_too_large_to_copy_or_linked_outwards_is_rejected() {
     let home = Home::default();
     for name in ["heavy", "many", "leaky", "linked"] {
