@@ -8,6 +8,7 @@ use std::{
 
 use oxc::{
     allocator::Allocator,
+    ast::ast::{Program, Statement},
     codegen::{Codegen, CodegenOptions},
     diagnostics::OxcDiagnostic,
     parser::Parser,
@@ -41,14 +42,21 @@ pub async fn compile_apart(folder: &Path) -> Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    let cause = String::from_utf8_lossy(&output.stderr);
+    let (begun, complaint) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let cause = match begun.lines().last() {
+        Some(file) if complaint.contains("overflowed its stack") => {
+            format!("{file}: it is nested too deeply")
+        }
+        _ => complaint.into(),
+    };
     Err(Error::invalid(format!(
         "its TypeScript could not be compiled: {}",
         clip(cause.trim().trim_start_matches("error: "), 500)
     )))
 }
 
-/// Writes each TypeScript file's JavaScript beside it.
+/// Writes each TypeScript file's JavaScript beside it. It prints each name first, in case it aborts.
 pub fn compile(folder: &Path) -> Result<()> {
     let entries = WalkDir::new(folder).into_iter().filter_entry(|entry| entry.file_name() != "node_modules");
     for entry in entries {
@@ -58,9 +66,9 @@ pub fn compile(folder: &Path) -> Result<()> {
         }
         let bytes = fs::read(&file).cannot("read", &file)?;
         let source = String::from_utf8_lossy(&bytes);
-        let name = Path::new(file.file_name().unwrap_or_default());
-        let code = strip_types(&source, name)
-            .map_err(|error| located(&error, &source, file.strip_prefix(folder).unwrap_or(name)))?;
+        let name = file.strip_prefix(folder).unwrap_or(&file);
+        println!("{}", name.display());
+        let code = strip_types(&source, &file).map_err(|error| located(&error, &source, name))?;
         let target = compiled_name(&file);
         _ = fs::remove_file(&target);
         fs::write(&target, code).cannot("write", &target)?;
@@ -68,12 +76,17 @@ pub fn compile(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn strip_types(source: &str, name: &Path) -> Result<String, OxcDiagnostic> {
+fn strip_types(source: &str, file: &Path) -> Result<String, OxcDiagnostic> {
+    let name = Path::new(file.file_name().unwrap_or_default());
     let allocator = Allocator::default();
     let parsed = Parser::new(&allocator, source, SourceType::ts()).parse();
     first_error(parsed.diagnostics)?;
     let mut program = parsed.program;
-    let scoping = SemanticBuilder::new().with_enum_eval(true).build(&program).semantic.into_scoping();
+    complete_imports(&mut program, file, &allocator);
+    // Node reports a module's syntax errors with no file or line, so they are better found here.
+    let checked = SemanticBuilder::new().with_enum_eval(true).with_check_syntax_error(true).build(&program);
+    first_error(checked.diagnostics)?;
+    let scoping = checked.semantic.into_scoping();
     let mut options = TransformOptions::default();
     options.typescript.rewrite_import_extensions = Some(RewriteExtensionsMode::Rewrite);
     first_error(
@@ -85,12 +98,30 @@ fn strip_types(source: &str, name: &Path) -> Result<String, OxcDiagnostic> {
     Ok(output.code + &map.unwrap_or_default())
 }
 
+/// TypeScript lets `./util` mean `./util.ts` or `./util/index.ts`, and Node does not.
+fn complete_imports<'a>(program: &mut Program<'a>, file: &Path, allocator: &'a Allocator) {
+    let specifiers = program.body.iter_mut().filter_map(|statement| match statement {
+        Statement::ImportDeclaration(import) => Some(&mut import.source),
+        Statement::ExportAllDeclaration(export) => Some(&mut export.source),
+        Statement::ExportFromDeclaration(export) => Some(&mut export.source),
+        _ => None,
+    });
+    for specifier in specifiers.filter(|specifier| specifier.value.starts_with('.')) {
+        let endings = ["", ".ts", ".js", "/index.ts", "/index.js"];
+        let candidates = endings.map(|ending| format!("{}{ending}", specifier.value));
+        if let Some(found) = candidates.iter().find(|path| file.with_file_name(path).is_file()) {
+            (specifier.value, specifier.raw) = (allocator.alloc_str(found).into(), None);
+        }
+    }
+}
+
 fn first_error(diagnostics: impl IntoIterator<Item = OxcDiagnostic>) -> Result<(), OxcDiagnostic> {
     let is_error = |diagnostic: &OxcDiagnostic| diagnostic.severity == oxc::diagnostics::Severity::Error;
     diagnostics.into_iter().find(is_error).map_or(Ok(()), Err)
 }
 
 fn located(error: &OxcDiagnostic, source: &str, name: &Path) -> Error {
-    let offset = error.labels.first().map_or(0, |label| label.offset() as usize);
+    // Where there are two places, as for a name declared twice, the later one is at fault.
+    let offset = error.labels.iter().map(|label| label.offset() as usize).max().unwrap_or(0);
     Error::invalid(format!("{}:{}: {}", name.display(), line_at(source, offset), error.message))
 }

@@ -76,6 +76,42 @@ const word = [forecast.sky, Level.High, Flag[4], Units.metric, new Box(<number>t
 }
 
 #[tokio::test]
+async fn typescript_imports_may_leave_out_the_extension() {
+    let home = Home::default();
+    home.write("plugins/typed/mod.ts", module("import { a, b } from './lib';\nconst word = a + b;"));
+    home.write("plugins/typed/lib/index.ts", "export * from './a.part';\nexport { b } from '../b';");
+    home.write("plugins/typed/lib/a.part.ts", "export const a: string = 'a';");
+    home.write("plugins/typed/b.js", "export const b = 'b';");
+    assert_eq!(home.ok(&["tool", "call", "say"]).await, "ab\n");
+}
+
+#[tokio::test]
+async fn a_script_that_cannot_load_says_where_and_harms_no_other() {
+    let nested = format!("const manifest_depth = {}1{};", "(".repeat(50_000), ")".repeat(50_000));
+    let cases = [
+        ("syntax.ts", module("\nconst word: = 1;"), "rejected", "syntax.ts:3: "),
+        ("twice.ts", module("let word = 1;\nlet word = 2;"), "rejected", "twice.ts:3: "),
+        ("deep.ts", module(&nested), "rejected", "deep.ts: it is nested too deeply"),
+        ("throws.ts", module("interface A {\n  a: 1;\n}\nthrow new Error('no');"), "backoff", "throws.ts:5:"),
+        ("empty.js", String::new(), "backoff", "exports no plugin"),
+        ("indent.py", "def a():\nreturn".into(), "backoff", "indent.py\", line 2"),
+        ("needy.py", "import absent_package".into(), "backoff", "absent_package"),
+    ];
+    let home = Home::default();
+    home.config("[limits]\nhandshake = '1m'\nrestart_min = '1h'\nrestart_max = '1h'");
+    for (file, code, ..) in &cases {
+        home.write(&format!("plugins/{file}"), code);
+    }
+    let server = home.write("plugins/fine.py", saying("fine")).serve().await;
+    assert_eq!(server.call("say", json!({})).await.text(), "fine");
+    for (file, _, state, cause) in cases {
+        let name = file.split('.').next().unwrap();
+        until(file, async || home.plugin(name).await["state"] == state).await;
+        assert_says(home.plugin(name).await["error"].as_str().unwrap(), &[cause]);
+    }
+}
+
+#[tokio::test]
 async fn aru_plugins_run_unchanged() {
     let home = Home::default();
     home.copy("tests/fixtures/manuals/aru_sync.py", "plugins/aru_sync.py");
