@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use jsonrpsee::types::TwoPointZero;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, value::RawValue};
 
 use crate::RpcError;
@@ -36,9 +36,15 @@ struct Envelope<'a> {
     id: Option<&'a RawValue>,
     method: Option<Cow<'a, str>>,
     params: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "even_if_null")]
     result: Option<&'a RawValue>,
     error: Option<RpcError>,
     jsonrpc: Option<serde::de::IgnoredAny>,
+}
+
+/// A `result` of `null` still marks its line as a reply.
+fn even_if_null<'a, D: Deserializer<'a>>(deserializer: D) -> Result<Option<&'a RawValue>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
 }
 
 impl<'a> Frame<'a> {

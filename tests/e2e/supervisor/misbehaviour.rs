@@ -109,6 +109,35 @@ async fn arguments_over_the_frame_limit_are_refused_and_the_plugin_lives() {
 }
 
 #[tokio::test]
+async fn a_faulty_reply_is_repaired_or_fails_at_once() {
+    let home = Home::default();
+    let plugin = Unruly::install(&home, "odd");
+    let server = home.serve().await;
+    // Each character of a line is sent as one byte.
+    for (line, expected) in [
+        ("{\"id\":ID,\"result\":{\"text\":\"a\u{e2}\u{80}\u{a8}b\"}}", Ok("a\u{2028}b")),
+        ("{\"id\":ID,\"result\":{\"text\":\"a\u{f0}\u{9f}b\"}}", Ok("a\u{fffd}b")),
+        ("\u{ef}\u{bb}\u{bf}{\"id\":ID,\"result\":{\"text\":\"marked\"}}\r", Ok("marked")),
+        (r#"{"id":"ID","result":{"text":"quoted","is_error":null},"error":null}"#, Ok("quoted")),
+        (r#"{"id":ID,"result":{"text":"half \ud83d"}}"#, Err("malformed reply")),
+        (r#"{"result":{"text":"x","score":NaN},"id":ID}"#, Err("malformed reply")),
+        ("{\"id\":ID,\"result\":{\"text\":\"line\nbreak\"}}", Err("malformed reply")),
+        (r#"progress: 50%{"id":ID,"result":{"text":"x"}}"#, Err("malformed reply")),
+        (r#"{"id":ID,"result":{"text":7}}"#, Err("expected a string")),
+        (r#"{"id":ID,"result":null}"#, Err("missing field `text`")),
+        (r#"{"id":ID,"error":"it broke"}"#, Err("it broke")),
+        (r#"{"id":ID,"error":{"code":-32000,"message":"no such city"}}"#, Err("no such city")),
+    ] {
+        let answer = plugin.call(&server, json!({"do": "raw", "line": line})).await;
+        match expected {
+            Ok(text) => assert_eq!(answer.text(), text),
+            Err(phrase) => answer.assert_error(502, "plugin_failed", &["`odd`", phrase]),
+        }
+    }
+    assert_eq!(plugin.pids("start").len(), 1);
+}
+
+#[tokio::test]
 async fn the_sdks_send_half_an_emoji_and_nan_as_valid_json() {
     let python = r#"
 from gateway_sdk import Plugin
