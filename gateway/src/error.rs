@@ -4,6 +4,8 @@ use std::{fmt, path::Path, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -54,7 +56,7 @@ impl Error {
                 Retry::Later
             }
         };
-        Self { code, message: message.to_string(), detail: None, retry }
+        Self { code, message: secrets::hidden(message.to_string()), detail: None, retry }
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {
@@ -76,7 +78,7 @@ impl Error {
     /// Adds to the detail.
     pub fn with_detail(self, detail: impl fmt::Display) -> Self {
         let detail = self.detail.map_or_else(|| detail.to_string(), |earlier| format!("{earlier}\n{detail}"));
-        Self { detail: Some(detail), ..self }
+        Self { detail: Some(secrets::hidden(detail)), ..self }
     }
 
     pub fn with_retry(self, retry: Retry) -> Self {

@@ -17,6 +17,7 @@ mod dispatch;
 mod host;
 
 mod package;
+mod sandbox;
 
 mod config;
 mod store;
@@ -24,4 +25,6 @@ mod store;
 mod backoff;
 mod error;
 mod reexec;
+mod secrets;
+mod swap;
 mod text;

@@ -49,10 +49,12 @@ pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
-/// At most `max_bytes` of `text`, with an ellipsis if it was cut.
+/// An excerpt of at most `max_bytes`, with an ellipsis if it was cut. Secrets are hidden first, as
+/// half of one could not be recognised later.
 pub fn clip(text: &str, max_bytes: usize) -> Cow<'_, str> {
+    let text = crate::secrets::hide(text);
     if text.len() <= max_bytes {
-        return text.into();
+        return text;
     }
     format!("{}…", &text[..text.floor_char_boundary(max_bytes)]).into()
 }

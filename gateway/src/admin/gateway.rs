@@ -1,4 +1,7 @@
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use gateway_protocol::{OnProgress, messages::Capabilities};
 use serde::{Deserialize, Serialize};
@@ -17,6 +20,7 @@ use crate::{
 
 /// The owner of the sessions that are named with the operator's token.
 const OPERATOR: &str = "operator";
+const RECHECK: Duration = Duration::from_millis(500);
 
 /// All the parts, put together. A server has one, and so has a command that finds no server.
 pub struct Gateway {
@@ -82,6 +86,31 @@ impl Gateway {
         let text =
             Turn { dispatcher: &self.dispatcher, store: &self.store, caller, id, listener }.run(text).await?;
         Ok(Reply { text, session })
+    }
+
+    /// Logs each thing that the config names but cannot use, when it first is so. Never returns.
+    pub async fn report_unusable_names(&self) {
+        let (mut reported, mut checked) = (Vec::new(), Weak::new());
+        self.host.until_ready().await;
+        loop {
+            let tables = Arc::downgrade(&self.dispatcher.tables());
+            if !tables.ptr_eq(&checked)
+                && let Some(warnings) = self.unusable_names()
+            {
+                warnings
+                    .iter()
+                    .filter(|warning| !reported.contains(*warning))
+                    .for_each(|warning| tracing::warn!("{warning}"));
+                (reported, checked) = (warnings, tables);
+            }
+            tokio::time::sleep(RECHECK).await;
+        }
+    }
+
+    /// `None` until every plugin has said what it offers.
+    pub(super) fn unusable_names(&self) -> Option<Vec<String>> {
+        let is_settled = self.host.is_ready() && self.host.registry().starting().next().is_none();
+        is_settled.then(|| self.dispatcher.tables().warnings())
     }
 
     /// The tables, with `name` in them. With no server, that may take starting the plugins.

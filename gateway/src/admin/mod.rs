@@ -107,7 +107,11 @@ impl Operation for Warnings {
             .refresh()
             .err()
             .map(|error| format!("the last good config stays in force: {error}"));
-        Ok(broken.into_iter().chain(gateway.host.warnings().await).collect())
+        Ok(broken
+            .into_iter()
+            .chain(gateway.host.warnings().await)
+            .chain(gateway.unusable_names().unwrap_or_default())
+            .collect())
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Done, Gateway, Operation};
 use crate::{
     config::{Home, Trust},
     error::{Error, IoContext, Result},
-    host::{LogLine, Plugin, State},
+    host::{Enforced, LogLine, Plugin, Rights, State},
     package::Provide,
 };
 
@@ -30,6 +30,12 @@ pub struct PluginView {
     pub error: Option<String>,
     pub last_exit: Option<String>,
     pub warnings: Vec<String>,
+    /// By its manifest.
+    pub asked: Rights,
+    /// With the operator's grants.
+    pub granted: Rights,
+    /// Absent while no version of it has run.
+    pub enforced: Option<Enforced>,
 }
 
 fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
@@ -37,18 +43,23 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
     let announced = registry.entry(&plugin.name).map(|entry| Provide::all_in(&entry.capabilities));
     let provides = match status.state {
         State::Running => announced,
-        _ => status.manifest.provides.or(announced),
+        _ => status.manifest.provides.clone().or(announced),
     };
     let last_exit = status.last_exit.map(|exit| exit.to_string());
     let outage = last_exit.clone().filter(|_| matches!(status.state, State::Backoff | State::Starting));
-    let granted = gateway.settings.get().plugins.get(&plugin.name).map(|settings| settings.trust);
+    let settings = gateway.settings.get().plugins.get(&plugin.name).cloned().unwrap_or_default();
+    let configured = Rights::granted(&status.manifest, &settings, gateway.settings.home());
+    // The version that runs may be an older one, but its level is always the config's.
+    let (running, enforced) = status.granted.unzip();
+    let granted = Rights { classification: configured.classification, ..running.unwrap_or(configured) };
     PluginView {
+        asked: Rights::asked(&status.manifest),
         name: plugin.name.clone(),
         version: status.manifest.version,
         state: status.state,
         pid: status.pid,
         restarts: status.restarts,
-        trust: granted.filter(|_| status.manifest.trust == Trust::Trusted).unwrap_or_default(),
+        trust: granted.trust,
         provides: provides.iter().flatten().map(ToString::to_string).collect(),
         description: status.manifest.description,
         path: status.path.map(|path| path.display().to_string()),
@@ -56,6 +67,8 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
         error: status.error.map(|error| error.to_string()).or(outage),
         last_exit,
         warnings: [status.warnings, registry.conflicts(&plugin.name)].concat(),
+        granted,
+        enforced,
     }
 }
 

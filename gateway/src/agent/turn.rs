@@ -25,6 +25,8 @@ use crate::{
 
 /// How many of one step's tool calls run at once.
 const PARALLEL_CALLS: usize = 32;
+const NEW_SESSION: &str = "/new";
+const NEW_SESSION_REPLY: &str = "Started a new session.";
 
 pub struct Turn<'a> {
     pub dispatcher: &'a Dispatcher,
@@ -56,6 +58,14 @@ impl Turn<'_> {
             return Err(Error::internal("a turn needs an agent and a session"));
         };
         let _one_at_a_time = session.take_turn().await;
+        if text.trim().eq_ignore_ascii_case(NEW_SESSION) {
+            // Asked as if clean, or a policy that the taint shuts out would leave no way back.
+            dispatcher.check_run(text, &Caller { session: None, ..caller.clone() }).await?;
+            session.start_afresh().await?;
+            self.listener.iter().for_each(|listener| listener(NEW_SESSION_REPLY));
+            return Ok(NEW_SESSION_REPLY.into());
+        }
+        caller.check_clearance()?;
         dispatcher.check_run(text, caller).await?;
 
         let thread = Thread { session: &session.key, agent: &agent.name, turn: id };

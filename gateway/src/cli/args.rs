@@ -139,6 +139,7 @@ pub enum Outbox {
 /// Jobs for which the gateway starts its own binary.
 #[derive(Subcommand)]
 pub enum Internal {
+    Launch,
     Reap,
     Compile { folder: PathBuf },
 }

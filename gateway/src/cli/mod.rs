@@ -17,6 +17,7 @@ use crate::{
     error::{Error, Result},
     host::reaper,
     package::typescript,
+    sandbox,
     text::printable,
 };
 
@@ -46,6 +47,7 @@ fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
 
 fn internal(job: Internal) -> Result<()> {
     match job {
+        Internal::Launch => _ = sandbox::helper::launch().map_err(Error::internal)?,
         Internal::Reap => reaper::reap(),
         Internal::Compile { folder } => typescript::compile(&folder)?,
     }

@@ -18,7 +18,8 @@ use crate::{
         policies::PolicyView,
         tools::{ResultView, ToolView},
     },
-    host::LogLine,
+    config::{Network, Size, Trust},
+    host::{Enforced, LogLine, Rights},
     store::DeadLetter,
     text::{clip, printable},
 };
@@ -107,7 +108,6 @@ impl Show for PluginView {
             ("state", self.state.to_string()),
             ("pid", or_dash(&self.pid)),
             ("restarts", self.restarts.to_string()),
-            ("trust", self.trust.to_string()),
             ("provides", self.provides.join("\n")),
             ("path", or_dash(&self.path)),
             ("hash", or_dash(&self.hash)),
@@ -116,6 +116,9 @@ impl Show for PluginView {
                 "last exit",
                 self.last_exit.clone().filter(|_| self.last_exit != self.error).unwrap_or_default(),
             ),
+            ("asked", rights(&self.asked)),
+            ("granted", rights(&self.granted)),
+            ("enforced", self.enforced.as_ref().map_or("nothing, as it does not run".into(), enforcement)),
             ("warnings", self.warnings.join("\n")),
         ];
         plain_table()
@@ -124,6 +127,32 @@ impl Show for PluginView {
             )
             .trim_fmt()
     }
+}
+
+fn rights(rights: &Rights) -> String {
+    let Rights { trust, classification, endpoints, network, read, write, env, subprocess } = rights;
+    let mut lines = vec![format!("{trust}, {classification}")];
+    lines.extend(env.iter().map(|name| format!("variable {name}")));
+    // A trusted plugin has all of these anyway.
+    if *trust == Trust::Sandboxed {
+        lines.extend(endpoints.iter().map(|endpoint| format!("connect to {endpoint}")));
+        lines.extend((*network == Network::Any).then(|| "connect to anything".into()));
+        lines.extend(read.iter().map(|path| format!("read {}", path.display())));
+        lines.extend(write.iter().map(|path| format!("write {}", path.display())));
+        lines.extend(subprocess.then(|| "start processes".into()));
+    }
+    lines.join("\n")
+}
+
+fn enforcement(Enforced { landlock_abi, limits, .. }: &Enforced) -> String {
+    let sandbox = landlock_abi
+        .map_or("no sandbox: it has all the rights of the gateway's user".into(), |abi| {
+            format!("the sandbox, by Landlock {abi} and seccomp")
+        });
+    let memory = limits.memory_bytes.map(|bytes| format!("at most {} of memory", Size(bytes as usize)));
+    let counts = [(limits.processes, "processes"), (limits.sockets, "open sockets")];
+    let counts = counts.into_iter().filter_map(|(most, what)| Some(format!("at most {} {what}", most?)));
+    [sandbox].into_iter().chain(memory).chain(counts).collect::<Vec<_>>().join("\n")
 }
 
 impl Show for Vec<ToolView> {

@@ -73,6 +73,7 @@ async fn serve(gateway: Arc<Gateway>, listener: TcpListener) -> Result<()> {
         let announce = async {
             gateway.host.until_ready().await;
             tracing::info!("ready");
+            gateway.report_unusable_names().await;
         };
         tokio::join!(announce, gateway.host.follow_disk(), gateway.messaging.run())
     };

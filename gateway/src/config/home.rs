@@ -49,7 +49,26 @@ impl Home {
     }
 
     pub fn workspace(&self, agent: &str) -> PathBuf {
-        self.0.join("workspace").join(agent)
+        self.workspaces().join(agent)
+    }
+
+    pub fn workspaces(&self) -> PathBuf {
+        self.0.join("workspace")
+    }
+
+    /// The home, and the real places of those parts of it that may be links.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let parts = [
+            self.config(),
+            self.0.join("token"),
+            self.database(),
+            self.plugins(),
+            self.0.join("data"),
+            self.run(),
+        ];
+        let elsewhere =
+            parts.into_iter().flat_map(fs::canonicalize).filter(|part| !part.starts_with(&self.0));
+        elsewhere.chain([self.0.clone()]).collect()
     }
 
     /// What only matters while a gateway runs: locks, its address, snapshots.

@@ -1,8 +1,9 @@
 use std::{path::PathBuf, sync::Arc};
 
-use gateway_protocol::messages::Context;
+use gateway_protocol::messages::{Classification, Context};
+use parking_lot::Mutex;
 
-use super::{Session, redactions::Redactions};
+use super::{Clearance, Session, redactions::Redactions};
 use crate::{
     config::{Agent, Home, Period},
     error::{IoContext, Result},
@@ -17,6 +18,10 @@ pub struct Caller {
     pub project: Option<String>,
     pub session: Option<Arc<Session>>,
     pub sender: Option<String>,
+    /// `None` for the operator's own surfaces, which may see anything.
+    pub clearance: Option<Clearance>,
+    /// The taint of a call that has no session.
+    pub own_taint: Arc<Mutex<Classification>>,
 }
 
 impl Caller {
@@ -41,7 +46,7 @@ impl Caller {
             sender: self.sender.clone(),
             cwd: self.workspace.as_ref().map(|workspace| workspace.display().to_string()),
             timeout_ms: timeout.as_millis(),
-            ..Context::default()
+            taint: self.taint(),
         }
     }
 

@@ -39,7 +39,7 @@ pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc
         for spec in
             entry.capabilities.channels.iter().filter(|spec| registry.owns(entry, Kind::Channel, &spec.name))
         {
-            let endpoint = Endpoint::new(&entry.plugin, Lane::Channel, config.limits.channel, config);
+            let endpoint = Endpoint::new(entry, Lane::Channel, config.limits.channel, config);
             channels.insert(spec.name.clone(), Arc::new(PluginChannel { endpoint, spec: spec.clone() }));
         }
     }

@@ -4,8 +4,9 @@ use gateway_protocol::messages::{Object, Stage, ToolResult};
 
 use super::{Caller, Dispatcher, Tables, ToolEntry};
 use crate::{
-    error::{Error, Result},
+    error::{Code, Error, Result, Retry},
     package::Kind,
+    secrets,
 };
 
 impl Dispatcher {
@@ -32,7 +33,7 @@ impl Dispatcher {
             let text = Box::pin(self.run_hooks(Stage::ToolResult, result.text, caller)).await?;
             (result.text, result.content) = (text, None);
         }
-        Ok(result)
+        Ok(without_secrets(result))
     }
 }
 
@@ -41,14 +42,16 @@ impl Tables {
         let tool = self.tools.get(name).ok_or_else(|| self.missing(Kind::Tool, name))?;
         self.check_grant(tool, caller)?;
         if let Some(redactions) = caller.redactions() {
-            args.values_mut().for_each(|value| redactions.restore_in(value));
+            args.values_mut().for_each(|value| redactions.restorer().swap_in(value));
         }
         let args = self.before_tool(tool, args, caller).await?;
         // From here on the arguments are frozen: what was checked is what runs.
         let args = tool.validate(args)?;
+        caller.check_level(tool)?;
         self.check_tool(tool, &args, caller).await?;
+        caller.raise_taint(tool.level).await?;
         let after = self.after_tool(tool, &args);
-        let result = tool.tool.run(args, caller).await?;
+        let result = caller.absorb(without_secrets(tool.tool.run(args, caller).await?)).await?;
         Ok(after.run(result, caller).await)
     }
 
@@ -64,6 +67,11 @@ impl Tables {
     }
 }
 
+fn without_secrets(mut result: ToolResult) -> ToolResult {
+    result.content.iter_mut().flatten().for_each(secrets::hide_in);
+    ToolResult { text: secrets::hidden(result.text), ..result }
+}
+
 /// The denial that stands in for a guard's answer when it gives none.
 pub(super) fn guard_failed(guard: &str, plugin: &str, cause: Error) -> Error {
     let remedy = format!(
@@ -71,5 +79,5 @@ pub(super) fn guard_failed(guard: &str, plugin: &str, cause: Error) -> Error {
     );
     tracing::warn!(%plugin, "denied, because {guard} could not be consulted: {}. {remedy}", cause.message);
     let denial = cause.within(format!("denied, because {guard} could not be consulted")).with_detail(remedy);
-    denial.with_code(crate::error::Code::Denied).with_retry(crate::error::Retry::Later)
+    denial.with_code(Code::Denied).with_retry(Retry::Later)
 }

@@ -34,7 +34,7 @@ pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc
         for spec in
             entry.capabilities.hooks.iter().filter(|spec| registry.owns(entry, Kind::Hook, &spec.name))
         {
-            let endpoint = Endpoint::new(&entry.plugin, Lane::Guard, config.limits.hook, config);
+            let endpoint = Endpoint::new(entry, Lane::Guard, config.limits.hook, config);
             hooks.insert(spec.name.clone(), Arc::new(PluginHook { endpoint, spec: spec.clone() }));
         }
     }
@@ -144,9 +144,14 @@ impl Hook for PluginHook {
         HookInput { stage, text, settings, map }: HookInput<'_>,
         caller: &Caller,
     ) -> Result<HookResult> {
-        let (name, ctx) = (self.spec.name.clone(), self.endpoint.context(caller));
-        self.endpoint
-            .call(&HookRun { name, stage, text: text.into(), settings, map: map.to_vec(), ctx })
-            .await
+        let run = |ctx| HookRun {
+            name: self.spec.name.clone(),
+            stage,
+            text: text.into(),
+            settings,
+            map: map.to_vec(),
+            ctx,
+        };
+        self.endpoint.consult(caller, run).await
     }
 }

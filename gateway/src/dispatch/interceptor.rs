@@ -29,7 +29,7 @@ pub(super) fn table(registry: &Registry, config: &Config) -> Vec<Interceptor> {
         let chosen = config.plugins.get(&entry.plugin.name).and_then(|settings| settings.on_error);
         interceptors.extend(entry.capabilities.interceptors.iter().map(|&event| Interceptor {
             event,
-            endpoint: Endpoint::new(&entry.plugin, Lane::Guard, config.limits.hook, config),
+            endpoint: Endpoint::new(entry, Lane::Guard, config.limits.hook, config),
             on_error: chosen.unwrap_or(if event == Event::ToolExecuteBefore {
                 OnError::Closed
             } else {
@@ -152,8 +152,7 @@ enum Answer<T> {
 
 impl Interceptor {
     async fn consult<T: DeserializeOwned>(&self, data: Object, caller: &Caller) -> Result<Answer<T>> {
-        let run = InterceptorRun { event: self.event, data, ctx: self.endpoint.context(caller) };
-        match self.endpoint.call(&run).await? {
+        match self.endpoint.consult(caller, |ctx| InterceptorRun { event: self.event, data, ctx }).await? {
             Interception { block: Some(reason), .. } => Ok(Answer::Blocked(reason)),
             Interception { data: Some(data), .. } => {
                 read_located(data).map(Answer::Changed).map_err(|fault| {

@@ -12,7 +12,9 @@ mod model;
 mod policy;
 mod redactions;
 mod session;
+mod taint;
 mod tool;
+mod warnings;
 mod way_out;
 
 use std::{collections::HashMap, sync::Arc};
@@ -27,6 +29,7 @@ pub use self::{
     model::Model,
     policy::Policy,
     session::{Session, Sessions},
+    taint::Clearance,
     tool::{ToolEntry, Tools},
     way_out::Outlet,
 };

@@ -14,6 +14,7 @@ use crate::{
     error::{Code, Error, Result, Retry},
     host::{Lane, Registry},
     package::Kind,
+    secrets,
 };
 
 #[async_trait]
@@ -32,7 +33,7 @@ pub(super) fn table(
         for spec in
             entry.capabilities.models.iter().filter(|spec| registry.owns(entry, Kind::Model, &spec.api))
         {
-            let endpoint = Endpoint::new(&entry.plugin, Lane::Work, config.limits.model, config);
+            let endpoint = Endpoint::new(entry, Lane::Work, config.limits.model, config);
             models.entry(spec.api.clone()).or_insert_with(|| Arc::new(endpoint));
         }
     }
@@ -60,6 +61,7 @@ impl Dispatcher {
                     || tables.missing(Kind::Model, &settings.api).with_code(Code::PluginUnavailable);
                 let model =
                     tables.models.get(&settings.api).ok_or_else(|| missing().with_retry(Retry::Later))?;
+                settings.config.get("api_key").into_iter().for_each(secrets::learn);
                 let request = ModelChat {
                     api: settings.api.clone(),
                     config: settings.config.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use gateway_protocol::{
     Request,
-    messages::{Decision, Object, PolicyCheck, PolicyCheckRun, PolicySpec, Verdict},
+    messages::{Context, Decision, Object, PolicyCheck, PolicyCheckRun, PolicySpec, Verdict},
 };
 
 use super::{Caller, Dispatcher, Tables, ToolEntry, endpoint::Endpoint, gate::guard_failed};
@@ -33,7 +33,7 @@ pub(super) fn table(registry: &Registry, config: &Config) -> Vec<Policy> {
             policies.push(Policy {
                 name: if is_owner { spec.name.clone() } else { format!("{plugin}:{}", spec.name) },
                 spec: spec.clone(),
-                endpoint: Endpoint::new(&entry.plugin, Lane::Guard, config.limits.policy, config),
+                endpoint: Endpoint::new(entry, Lane::Guard, config.limits.policy, config),
             });
         }
     }
@@ -45,8 +45,8 @@ impl Dispatcher {
     pub async fn check_run(&self, message: &str, caller: &Caller) -> Result<()> {
         let tables = self.tables_for(&[]).await;
         let answers = tables.in_scope(caller).filter(|policy| policy.spec.checks_runs).map(|policy| {
-            let (name, ctx) = (policy.spec.name.clone(), policy.endpoint.context(caller));
-            policy.ask(PolicyCheckRun { name, message: message.into(), ctx }, "this message")
+            let check = |name, ctx| PolicyCheckRun { name, message: message.into(), ctx };
+            policy.ask(check, "this message", caller)
         });
         strictest(join_all(answers).await)
     }
@@ -55,15 +55,15 @@ impl Dispatcher {
 impl Tables {
     pub(super) async fn check_tool(&self, tool: &ToolEntry, args: &Object, caller: &Caller) -> Result<()> {
         let answers = self.in_scope(caller).filter(|policy| policy.covers(tool)).map(|policy| {
-            let check = PolicyCheck {
-                name: policy.spec.name.clone(),
+            let check = |name, ctx| PolicyCheck {
+                name,
                 tool: tool.full_name.clone(),
                 short_name: tool.spec().name.clone(),
                 plugin: tool.plugin().map(Into::into),
                 args: args.clone(),
-                ctx: policy.endpoint.context(caller),
+                ctx,
             };
-            policy.ask(check, &tool.full_name)
+            policy.ask(check, &tool.full_name, caller)
         });
         strictest(join_all(answers).await)
     }
@@ -91,9 +91,14 @@ impl Policy {
         self.spec.tools.as_ref().is_none_or(|patterns| patterns.iter().any(covers))
     }
 
-    async fn ask(&self, check: impl Request<Reply = Verdict>, subject: &str) -> Result<()> {
+    async fn ask<R: Request<Reply = Verdict>>(
+        &self,
+        check: impl FnOnce(String, Context) -> R,
+        subject: &str,
+        caller: &Caller,
+    ) -> Result<()> {
         let name = &self.name;
-        let verdict = self.endpoint.call(&check).await;
+        let verdict = self.endpoint.consult(caller, |ctx| check(self.spec.name.clone(), ctx)).await;
         let verdict =
             verdict.map_err(|cause| guard_failed(&format!("policy `{name}`"), &self.plugin().name, cause))?;
         let (code, verb) = match verdict.decision {

@@ -2,13 +2,12 @@
 
 use std::{
     collections::{BTreeMap, HashMap, VecDeque},
-    ops::Bound,
     sync::OnceLock,
 };
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use gateway_protocol::messages::{HookResult, Replacement};
-use serde_json::Value;
+
+use crate::swap::Swapper;
 
 #[derive(Default)]
 pub struct Redactions {
@@ -28,17 +27,9 @@ impl Redactions {
         &self.entries
     }
 
-    pub fn restore(&self, text: &str) -> String {
-        self.restorer().swap(text)
-    }
-
-    pub fn restore_in(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.restore(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.restore_in(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.restore_in(field)),
-            _ => {}
-        }
+    /// Swaps tokens for their real values.
+    pub fn restorer(&self) -> &Swapper {
+        self.restorer.get_or_init(|| Swapper::new(&self.real_by_token))
     }
 
     /// Puts the tokens back, for a tool that was given the real values and repeats them.
@@ -46,25 +37,7 @@ impl Redactions {
         // A token stands for itself, so that no value is found inside one.
         let pairs =
             || self.entries.iter().flat_map(|Replacement { fake, real }| [(fake, fake), (real, fake)]);
-        self.masker.get_or_init(|| Swapper::new(pairs())).swap(text)
-    }
-
-    /// How much of a streamed text can be restored now. The rest may be the start of a token.
-    pub fn settled_len(&self, text: &str) -> usize {
-        let restorer = self.restorer();
-        let could_grow = |tail: &str| {
-            let next = self.real_by_token.range::<str, _>((Bound::Excluded(tail), Bound::Unbounded)).next();
-            next.is_some_and(|(token, _)| token.starts_with(tail))
-        };
-        let earliest = text.len().saturating_sub(restorer.finder.max_pattern_len());
-        let Some(cut) = (earliest..text.len()).find(|&at| text.get(at..).is_some_and(could_grow)) else {
-            return text.len();
-        };
-        restorer
-            .finder
-            .find_iter(text)
-            .find(|token| token.range().contains(&cut))
-            .map_or(cut, |token| token.start())
+        self.masker.get_or_init(|| Swapper::new(pairs())).swap(text).into_owned()
     }
 
     /// Keeps only what is new in a hook's answer to `input`. A hook that counts from 1 each time reuses
@@ -93,29 +66,19 @@ impl Redactions {
     /// Its occurrences are told apart by their order.
     fn rename(&self, input: &str, output: &str, renamed: &[Renamed]) -> String {
         let known = || self.real_by_token.keys();
-        // What to look for in the input, what the hook wrote for it, and what that should be.
-        let sources: Vec<_> = (known().map(|token| (token, token, token)))
-            .chain(renamed.iter().map(|Renamed { real, old, new }| (real, old, new)))
-            .collect();
+        // What to look for in the input, with what the hook wrote for it and what that should be.
+        let values = renamed.iter().map(|Renamed { real, old, new }| (real.as_str(), (old, new)));
+        let sources: HashMap<_, _> =
+            values.rev().chain(known().map(|token| (token.as_str(), (token, token)))).collect();
         let mut meanings = HashMap::<&str, VecDeque<&str>>::new();
-        for found in finder(sources.iter().map(|(source, ..)| *source)).find_iter(input) {
-            let (_, written, meant) = sources[found.pattern()];
+        for found in Swapper::new(sources.keys().map(|source| (*source, ""))).matches(input) {
+            let (written, meant) = sources[found];
             meanings.entry(written).or_default().push_back(meant);
         }
 
         let pairs = renamed.iter().map(|token| (&token.old, &token.new));
         let tokens = Swapper::new(pairs.chain(known().map(|token| (token, token))));
-        let mut text = String::new();
-        tokens.finder.replace_all_with(output, &mut text, |found, written, text| {
-            let meant = meanings.get_mut(written).and_then(VecDeque::pop_front);
-            text.push_str(meant.unwrap_or(&tokens.replacements[found.pattern()]));
-            true
-        });
-        text
-    }
-
-    fn restorer(&self) -> &Swapper {
-        self.restorer.get_or_init(|| Swapper::new(self.real_by_token.iter()))
+        tokens.swap_with(output, |written| meanings.get_mut(written)?.pop_front())
     }
 }
 
@@ -132,49 +95,12 @@ fn variant(token: &str, count: u32) -> String {
     format!("{stem}_{count}{closing}")
 }
 
-/// Replaces many strings in one pass, the longest first.
-struct Swapper {
-    finder: AhoCorasick,
-    replacements: Vec<String>,
-}
-
-impl Swapper {
-    fn new<'a>(pairs: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
-        let (patterns, replacements): (Vec<_>, _) = pairs.map(|(from, to)| (from, to.clone())).unzip();
-        Self { finder: finder(patterns), replacements }
-    }
-
-    fn swap(&self, text: &str) -> String {
-        self.finder.replace_all(text, &self.replacements)
-    }
-}
-
-fn finder<'a>(patterns: impl IntoIterator<Item = &'a String>) -> AhoCorasick {
-    let mut builder = AhoCorasick::builder();
-    // A DFA would take memory far beyond the size of a long value.
-    builder
-        .match_kind(MatchKind::LeftmostLongest)
-        .kind(Some(aho_corasick::AhoCorasickKind::NoncontiguousNFA));
-    builder.build(patterns).expect("the map's size is limited")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn replacements(pairs: &[(&str, &str)]) -> Vec<Replacement> {
         pairs.iter().map(|&(fake, real)| Replacement { fake: fake.into(), real: real.into() }).collect()
-    }
-
-    #[test]
-    fn a_stream_restores_like_the_whole_wherever_it_is_cut() {
-        let map = Redactions::new(replacements(&[("N1", "Ada"), ("N10", "Bo"), ("[É]", "N1"), ("1x", "?")]));
-        let text = "N10 é N1x [É][ N1";
-        for (cut, _) in text.char_indices() {
-            let (now, later) = text.split_at(map.settled_len(&text[..cut]));
-            assert_eq!(map.restore(now) + &map.restore(later), "Bo é Adax N1[ Ada", "cut at {cut}");
-        }
-        assert_eq!(map.settled_len("plain [É]"), "plain [É]".len());
     }
 
     #[test]

@@ -6,7 +6,7 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
-use gateway_protocol::messages::Replacement;
+use gateway_protocol::messages::{Classification, Replacement};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 use super::redactions::Redactions;
@@ -33,6 +33,7 @@ pub struct Session {
     store: Store,
     open: Arc<Open>,
     loaded: OnceCell<()>,
+    taint: parking_lot::Mutex<Classification>,
     redactions: ArcSwap<Redactions>,
     turn: Mutex<()>,
     redacting: Mutex<()>,
@@ -51,6 +52,7 @@ impl Sessions {
         let session = self.shared(format!("{owner}/{name}"), name);
         let load = || async {
             session.redactions.store(Arc::new(Redactions::new(self.store.replacements(&session.key).await?)));
+            *session.taint.lock() = self.store.taint(&session.key).await?;
             Ok::<_, Error>(())
         };
         session.loaded.get_or_try_init(load).await?;
@@ -66,6 +68,7 @@ impl Sessions {
                 store: self.store.clone(),
                 open: self.open.clone(),
                 loaded: OnceCell::new(),
+                taint: parking_lot::Mutex::default(),
                 redactions: ArcSwap::default(),
                 turn: Mutex::default(),
                 redacting: Mutex::default(),
@@ -80,6 +83,26 @@ impl Session {
     /// A session has one turn at a time, in the order that they arrive.
     pub async fn take_turn(&self) -> MutexGuard<'_, ()> {
         self.turn.lock().await
+    }
+
+    /// Forgets all that was said, and so becomes clean.
+    pub async fn start_afresh(&self) -> Result<()> {
+        self.store.delete_session(&self.key).await?;
+        self.redactions.store(Arc::default());
+        *self.taint.lock() = Classification::default();
+        Ok(())
+    }
+
+    pub(super) fn taint(&self) -> Classification {
+        *self.taint.lock()
+    }
+
+    /// Stores the level before any data of it can be.
+    pub(super) async fn raise_taint(&self, level: Classification) -> Result<()> {
+        self.store.raise_taint(&self.key, level).await?;
+        let mut taint = self.taint.lock();
+        *taint = level.max(*taint);
+        Ok(())
     }
 
     pub(super) fn redactions(&self) -> Arc<Redactions> {

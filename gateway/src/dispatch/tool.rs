@@ -6,11 +6,11 @@ use std::{
 };
 
 use async_trait::async_trait;
-use gateway_protocol::messages::{Capabilities, Object, ToolCall, ToolResult, ToolSpec};
+use gateway_protocol::messages::{Capabilities, Classification, Object, ToolCall, ToolResult, ToolSpec};
 use jsonschema::Validator;
 use serde_json::Value;
 
-use super::{Caller, endpoint::Endpoint};
+use super::{Caller, endpoint::Endpoint, taint::level_of};
 use crate::{
     config::{Agent, Config},
     error::{Error, Result},
@@ -33,6 +33,7 @@ pub struct ToolEntry {
     pub full_name: String,
     /// `None` for a built-in.
     plugin: Option<Arc<Plugin>>,
+    pub(super) level: Classification,
     owns_short_name: bool,
     pub(super) tool: Box<dyn Tool>,
     validator: OnceLock<Result<Validator>>,
@@ -48,7 +49,7 @@ impl Tools {
     pub(super) fn new(registry: &Registry, config: &Config) -> Self {
         let mut tools = Self::default();
         for entry in registry.entries() {
-            let endpoint = Endpoint::new(&entry.plugin, Lane::Work, config.limits.tool, config);
+            let endpoint = Endpoint::new(entry, Lane::Work, config.limits.tool, config);
             let owns = |name: &str| registry.owns(entry, Kind::Tool, name);
             for (index, spec) in entry.capabilities.tools.iter().enumerate() {
                 let full_name = full_tool_name(&entry.plugin.name, &spec.name);
@@ -57,6 +58,7 @@ impl Tools {
                     tools.add(ToolEntry {
                         full_name,
                         plugin: Some(entry.plugin.clone()),
+                        level: level_of(entry, config),
                         owns_short_name: owns(&spec.name) && !spec.name.starts_with("plugin_"),
                         tool: Box::new(PluginTool { endpoint: endpoint.clone(), capabilities, index }),
                         validator: OnceLock::new(),

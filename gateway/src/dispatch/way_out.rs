@@ -1,4 +1,5 @@
-//! The one way out: a reply passes the outbound hooks, and then gets its real values back.
+//! The one way out: a reply passes the outbound hooks, gets its real values back, loses any
+//! secret, and goes only to a channel that is cleared for it.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use gateway_protocol::{OnProgress, messages::Stage};
 use parking_lot::Mutex;
 
 use super::{Caller, Dispatcher};
-use crate::error::Result;
+use crate::{error::Result, secrets};
 
 /// Carries one turn's reply to whoever is listening.
 pub struct Outlet {
@@ -27,7 +28,9 @@ struct Stream {
 struct Streamed {
     bytes: usize,
     /// What may be the start of a token.
-    held: String,
+    unrestored: String,
+    /// What may be the start of a secret.
+    unscreened: String,
 }
 
 impl Dispatcher {
@@ -43,7 +46,8 @@ impl Dispatcher {
 
     /// The reply as the user gets it. A listener is given whatever of it has not been streamed.
     pub async fn send_out(&self, reply: String, outlet: Outlet, caller: &Caller) -> Result<String> {
-        let reply = restored(&self.run_hooks(Stage::Outbound, reply, caller).await?, caller);
+        let reply = secrets::hidden(restored(self.run_hooks(Stage::Outbound, reply, caller).await?, caller));
+        caller.check_clearance()?;
         if let Some(listener) =
             outlet.listener.as_ref().filter(|_| !outlet.has_streamed() && !reply.is_empty())
         {
@@ -69,9 +73,9 @@ impl Outlet {
     /// Releases what was held back, and then `separator`, if anything was said.
     pub fn end_message(&self, separator: &str) {
         let Some(stream) = &self.stream else { return };
-        let Streamed { bytes, held } = std::mem::take(&mut *stream.state.lock());
+        let Streamed { bytes, unrestored, unscreened } = std::mem::take(&mut *stream.state.lock());
         if bytes > 0 {
-            stream.emit(&(held + separator));
+            stream.emit(&secrets::hide(&(unscreened + &restored(unrestored, &stream.caller) + separator)));
         }
     }
 }
@@ -81,20 +85,26 @@ impl Stream {
         let mut state = self.state.lock();
         state.bytes += delta.len();
         if state.bytes <= self.max_bytes {
-            state.held.push_str(delta);
-            let settled =
-                self.caller.redactions().map_or(state.held.len(), |map| map.settled_len(&state.held));
-            self.emit(state.held.drain(..settled).as_str());
+            let Streamed { unrestored, unscreened, .. } = &mut *state;
+            unrestored.push_str(delta);
+            unscreened.push_str(&match self.caller.redactions() {
+                Some(redactions) => redactions.restorer().swap_settled(unrestored),
+                None => std::mem::take(unrestored),
+            });
+            self.emit(&secrets::hide_settled(unscreened));
         }
     }
 
     fn emit(&self, text: &str) {
         if !text.is_empty() {
-            (self.listener)(&restored(text, &self.caller));
+            (self.listener)(text);
         }
     }
 }
 
-fn restored(text: &str, caller: &Caller) -> String {
-    caller.redactions().map_or_else(|| text.into(), |redactions| redactions.restore(text))
+fn restored(text: String, caller: &Caller) -> String {
+    match caller.redactions() {
+        Some(redactions) => redactions.restorer().swap(&text).into_owned(),
+        None => text,
+    }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use gateway_protocol::{
     CallError, PROTOCOL_VERSION, Request,
-    messages::{Capabilities, Initialize, Initialized, InterceptorEvent},
+    messages::{Capabilities, Initialize, Initialized, InterceptorEvent, Object},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -14,6 +14,7 @@ use super::{Plugin, Services, launch, process::Process, version::Version};
 use crate::{
     error::{Code, Error},
     package::{Kind, Provide},
+    secrets,
     text::{clip, read_located},
 };
 
@@ -54,8 +55,8 @@ pub async fn start(
         data_dir: services.settings.home().data(&plugin.name).display().to_string(),
         max_frame_bytes: Some(limits.frame.0),
     });
-    let command = launch::command(&version, &services).await.map_err(Failure::Crashed)?;
-    let process = Process::spawn(command, version.clone(), plugin, services).map_err(Failure::Crashed)?;
+    let launch = launch::plan(&version, &services).await.map_err(Failure::Crashed)?;
+    let process = Process::spawn(launch, version.clone(), plugin, services).map_err(Failure::Crashed)?;
 
     let problem = match tokio::time::timeout(limits.handshake.0, process.link.peer.request(&greeting)).await {
         Ok(Ok(answer)) => {
@@ -89,7 +90,10 @@ fn accept(answer: &Value, ceiling: Option<&[Provide]>) -> Result<(Capabilities, 
     capabilities.interceptors.retain(|event| seen.insert(event.to_string()));
     let announced = Provide::all_in(&capabilities);
     check_names(&announced)?;
+    capabilities.system_prompt = capabilities.system_prompt.map(secrets::hidden);
     for tool in &mut capabilities.tools {
+        tool.description = secrets::hidden(std::mem::take(&mut tool.description));
+        hide_secrets_in_schema(&mut tool.input_schema);
         tool.input_schema.entry("type").or_insert("object".into());
         jsonschema::validator_for(&Value::Object(tool.input_schema.clone())).map_err(|error| {
             format!("the `input_schema` of tool `{}` is not a JSON Schema: {error}", tool.name)
@@ -108,6 +112,22 @@ fn accept(answer: &Value, ceiling: Option<&[Provide]>) -> Result<(Capabilities, 
     Provide::retain_in(&mut capabilities, |offer| ceiling.contains(offer));
     let left_out = |extra| format!("`{extra}` is left out, as the manifest's `provides` does not list it");
     Ok((capabilities, extras.into_iter().map(left_out).collect()))
+}
+
+/// Only where a schema shows values. A secret could be a word that the schema itself is made of.
+fn hide_secrets_in_schema(schema: &mut Object) {
+    for (key, value) in schema {
+        match value {
+            Value::Object(inner) => hide_secrets_in_schema(inner),
+            _ if ["description", "title", "default", "examples"].contains(&key.as_str()) => {
+                secrets::hide_in(value)
+            }
+            Value::Array(items) => {
+                items.iter_mut().filter_map(Value::as_object_mut).for_each(hide_secrets_in_schema)
+            }
+            _ => {}
+        }
+    }
 }
 
 fn check_names(announced: &[Provide]) -> Result<(), String> {

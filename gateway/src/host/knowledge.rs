@@ -6,9 +6,13 @@ use gateway_protocol::messages::{Capabilities, InterceptorEvent, PolicySpec};
 
 use super::{
     Plugin, Services,
-    registry::{Entry, Hold},
+    registry::{Entry, Exposure, Hold},
+    version::Version,
 };
-use crate::package::{Kind, Provide};
+use crate::{
+    config::Trust,
+    package::{Kind, Provide},
+};
 
 pub struct Knowledge {
     plugin: Arc<Plugin>,
@@ -16,11 +20,18 @@ pub struct Knowledge {
     /// `None` until the plugin has been tried, or its manifest has promised something.
     capabilities: Option<Arc<Capabilities>>,
     promised: Vec<Provide>,
+    exposure: Exposure,
 }
 
 impl Knowledge {
     pub fn new(plugin: Arc<Plugin>, services: Arc<Services>, stored: Option<Capabilities>) -> Self {
-        Self { plugin, services, capabilities: stored.map(Arc::new), promised: Vec::new() }
+        Self {
+            plugin,
+            services,
+            capabilities: stored.map(Arc::new),
+            promised: Vec::new(),
+            exposure: Exposure::default(),
+        }
     }
 
     pub fn was_never_tried(&self) -> bool {
@@ -58,8 +69,10 @@ impl Knowledge {
         self.promised.clear();
     }
 
-    pub async fn confirm(&mut self, capabilities: Capabilities) {
+    pub async fn confirm(&mut self, capabilities: Capabilities, Version { manifest, rights, .. }: &Version) {
         self.store(capabilities).await;
+        let can_leak = rights.trust == Trust::Sandboxed && rights.has_network();
+        self.exposure = Exposure { classification: manifest.classification, can_leak };
         self.forget_promises();
     }
 
@@ -68,6 +81,7 @@ impl Knowledge {
             plugin: self.plugin.clone(),
             capabilities: self.capabilities.clone().unwrap_or_default(),
             promised: self.promised.clone(),
+            exposure: self.exposure,
             hold,
         })
     }

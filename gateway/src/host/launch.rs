@@ -1,78 +1,137 @@
-//! The command line and environment that start one version of a plugin.
+//! Everything that one process of a plugin is started with: its program, environment and sandbox.
 
 use std::{
+    env,
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
-use super::{
-    Services,
-    interpreters::{Runtime, on_path},
-    version::Version,
-};
+use url::Url;
+
+use super::{Services, interpreters::Runtime, program::Program, version::Version};
 use crate::{
-    error::{Code, Error, IoContext, Result},
-    package::{Language, Start, typescript},
+    config::{Network, Trust},
+    error::{Error, IoContext, Result},
+    package::Language,
+    sandbox::{Confinement, Launch, PROXY_ADDRESS},
 };
 
-/// All that a plugin inherits of the gateway's environment.
+/// All that a plugin inherits of the gateway's environment without asking.
 const INHERITED: [&str; 5] = ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"];
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+const CERTIFICATE_VARIABLES: [&str; 4] =
+    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
 
-pub async fn command(version: &Version, services: &Services) -> Result<Command> {
-    let Services { settings, scratch, interpreters, .. } = services;
-    let Version { snapshot, recipe, .. } = version;
-    let interpreter = |runtime| interpreters.find(runtime, &recipe.runtimes, settings.home());
-    if snapshot
-        .files
-        .iter()
-        .any(|file| Language::of(file).is_some_and(|language| language != Language::Python))
-    {
-        scratch.node_sdk().await?;
-    }
+#[derive(Default)]
+struct Environment(Vec<(OsString, OsString)>);
 
-    let mut command;
-    match version.manifest.start()? {
-        Start::Entry { file, language: Language::Python } => {
-            command = Command::new(interpreter(Runtime::Python).await?);
-            command.arg(scratch.python_sdk().join("gateway_load.py")).arg(snapshot.folder.join(file));
-        }
-        Start::Entry { file, .. } => {
-            command = Command::new(interpreter(Runtime::Node).await?);
-            command.args(["--experimental-detect-module", "--enable-source-maps", "--no-warnings"]);
-            command.arg(scratch.node_sdk().await?.join("dist/load.js"));
-            command.arg(snapshot.folder.join(typescript::compiled_name(file)));
-        }
-        Start::Command { program, arguments } => {
-            command = Command::new(match Runtime::named(program) {
-                Some(runtime) => interpreter(runtime).await?,
-                None => find_program(program, &snapshot.folder)?,
-            });
-            command.args(arguments);
-        }
-    }
-
+pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
+    let Services { settings, scratch, .. } = services;
+    let Version { snapshot, recipe, manifest, rights, reach, enforced, .. } = version;
+    let program = Program::of(version, services).await?;
+    let is_script = |file: &PathBuf| Language::of(file).is_some_and(|language| language != Language::Python);
+    let may_run_node = program.runtime == Some(Runtime::Node) || snapshot.files.iter().any(is_script);
+    let node_sdk = if may_run_node { Some(scratch.node_sdk().await?) } else { None };
     let data = settings.home().data(&recipe.source.name);
     fs::create_dir_all(&data).cannot("create", &data)?;
-    command.current_dir(&snapshot.folder).env_clear();
-    command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-    command.env("HOME", &data).env("TMPDIR", &data);
-    command
-        .env("PYTHONPATH", scratch.python_sdk())
-        .env("PYTHONDONTWRITEBYTECODE", "1")
-        .env("PYTHONUTF8", "1");
-    command.envs(recipe.settings.env.iter().map(|(name, value)| (name, &value.0)));
-    Ok(command)
+
+    let mut env = Environment::default();
+    env.inherit(INHERITED);
+    env.inherit(&manifest.permissions.env);
+    env.set(["HOME", "TMPDIR"], &data);
+    if rights.trust == Trust::Trusted {
+        env.inherit(["HOME", "TMPDIR"]);
+    }
+    env.set(["PYTHONPATH"], scratch.python_sdk());
+    env.set(["PYTHONDONTWRITEBYTECODE", "PYTHONUTF8"], "1");
+    if let Some(bundle) = &version.certificates {
+        env.set(CERTIFICATE_VARIABLES, bundle.as_os_str());
+    }
+
+    let confinement = enforced.sandbox.then(|| {
+        let own = scratch.sdk_paths().into_iter().chain([snapshot.folder.clone()]);
+        let own = own.chain(version.certificates.as_deref().map(Path::to_owned)).flat_map(fs::canonicalize);
+        Confinement {
+            read: own.chain(program.needs.iter().chain(&reach.read).cloned()).collect(),
+            write: data.canonicalize().into_iter().chain(reach.write.clone()).collect(),
+            network: rights.network,
+            subprocess: rights.subprocess,
+        }
+    });
+    if let Some(confinement) = &confinement {
+        env.set(["PATH"], usable_path(&program, confinement));
+        if confinement.network == Network::Endpoints {
+            env.set(PROXY_VARIABLES, format!("http://{PROXY_ADDRESS}"));
+            // Node's clients ignore those variables.
+            if let Some(preload) =
+                node_sdk.and_then(|sdk| Url::from_file_path(sdk.join("dist/proxy.js")).ok())
+            {
+                env.set(["NODE_OPTIONS"], format!("--import={preload}"));
+            }
+        }
+    }
+    for (name, value) in &recipe.settings.env {
+        env.set([name.as_str()], &value.0);
+    }
+    let Program { path, arguments, .. } = program;
+    Ok(Launch {
+        program: path.into(),
+        arguments,
+        env: env.0,
+        folder: snapshot.folder.clone(),
+        confinement,
+        limits: enforced.limits,
+    })
 }
 
-fn find_program(program: &str, folder: &Path) -> Result<PathBuf> {
-    let own = folder.join(program);
-    if Path::new(program).is_absolute() || !(program.contains('/') || own.is_file()) {
-        return on_path(Path::new(program));
+/// The system's certificates and the operator's in one file, as most clients read only one.
+pub fn certificate_bundle(ca_file: &Path, folder: &Path) -> Result<tempfile::TempPath> {
+    let extra = fs::read_to_string(ca_file).cannot("read `sandbox.ca_file`,", ca_file)?;
+    // Whatever else the file holds, such as the authority's key, is not for plugins.
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    let bodies = extra.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
+    let extra: String = bodies.map(|body| format!("\n{BEGIN}{body}{END}\n")).collect();
+    if extra.is_empty() {
+        return Err(Error::invalid(format!(
+            "`sandbox.ca_file`, {}, holds no PEM certificate",
+            ca_file.display()
+        )));
     }
-    which::which(&own).map_err(|_| {
-        let problem =
-            if own.exists() { "is not executable; run `chmod +x` on it" } else { "is not in its folder" };
-        Error::new(Code::PluginUnavailable, format!("its command `{program}` {problem}"))
-    })
+    let system = openssl_probe::probe().cert_file.and_then(|file| fs::read(file).ok()).unwrap_or_default();
+    let bundle =
+        tempfile::NamedTempFile::with_suffix_in(".pem", folder).cannot("write in", folder)?.into_temp_path();
+    fs::write(&bundle, [system, extra.into_bytes()].concat()).cannot("write", &bundle)?;
+    Ok(bundle)
+}
+
+/// Without the folders that it cannot use, where a version manager's shims would come first.
+fn usable_path(program: &Program, confinement: &Confinement) -> OsString {
+    let is_usable = |folder: &PathBuf| {
+        let mut granted = confinement.read.iter().chain(&confinement.write);
+        folder.canonicalize().is_ok_and(|folder| {
+            granted.any(|path| folder.starts_with(path) || path.parent() == Some(&folder))
+        })
+    };
+    let interpreter = program.runtime.and(program.path.parent()).map(Path::to_owned);
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    env::join_paths(interpreter.into_iter().chain(env::split_paths(&inherited).filter(is_usable)))
+        .unwrap_or_default()
+}
+
+impl Environment {
+    fn inherit(&mut self, names: impl IntoIterator<Item = impl Into<OsString>>) {
+        self.0.extend(
+            names
+                .into_iter()
+                .map(Into::into)
+                .filter_map(|name| env::var_os(&name).map(|value| (name, value))),
+        );
+    }
+
+    fn set<'a>(&mut self, names: impl IntoIterator<Item = &'a str>, value: impl Into<OsString>) {
+        let value = value.into();
+        self.0.extend(names.into_iter().map(|name| (name.into(), value.clone())));
+    }
 }

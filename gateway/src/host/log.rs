@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use crate::text::{clip, printable};
+use crate::{
+    secrets,
+    text::{clip, printable},
+};
 
 const LINE_BYTES: usize = 2 << 10;
 const KEPT_BYTES: usize = 256 << 10;
@@ -68,25 +71,30 @@ impl Log {
 
     /// Records an event in the plugin's life.
     pub(super) fn report(&self, level: LogLevel, event: impl ToString) {
-        let event = printable(&event.to_string());
+        let event = printable(&secrets::hidden(event.to_string()));
         self.forward(level, &event);
         self.keep(level, event);
     }
 
     /// Records `stderr` until it closes, leaving its last words in `tail`.
     pub(super) async fn drain(&self, stderr: impl AsyncRead + Unpin, tail: &Mutex<String>) {
-        let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
-        while stderr.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty()) {
-            let mut piece = (&mut stderr).take(LINE_BYTES as u64);
-            _ = tokio::time::timeout(PARTIAL_LINE_WAIT, piece.read_until(b'\n', &mut line)).await;
-            let text = String::from_utf8_lossy(&line);
-            self.record(LogLevel::Info, &text);
+        let (mut stderr, mut bytes, mut pending) = (BufReader::new(stderr), Vec::new(), String::new());
+        let keep = |text: &str| {
+            self.record(LogLevel::Info, text);
             let mut tail = tail.lock();
-            tail.push_str(&text);
+            tail.push_str(text);
             let excess = tail.ceil_char_boundary(tail.len().saturating_sub(LINE_BYTES));
             tail.drain(..excess);
-            line.clear();
+        };
+        while stderr.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty()) {
+            let mut piece = (&mut stderr).take(LINE_BYTES as u64);
+            _ = tokio::time::timeout(PARTIAL_LINE_WAIT, piece.read_until(b'\n', &mut bytes)).await;
+            // A character or a secret may go on in the next piece.
+            let unfinished = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+            pending.push_str(&String::from_utf8_lossy(bytes.drain(..bytes.len() - unfinished).as_slice()));
+            keep(&secrets::hide_settled(&mut pending));
         }
+        keep(&secrets::hide(&(pending + &String::from_utf8_lossy(&bytes))));
     }
 
     /// Returns this second's count of bytes before and after the line.

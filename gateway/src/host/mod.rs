@@ -2,17 +2,22 @@
 
 mod call;
 mod discovery;
+mod egress;
 mod handshake;
 mod health;
 mod interpreters;
 mod knowledge;
 mod launch;
 mod log;
+mod monitor;
 mod plugin;
 mod process;
+mod program;
+mod reach;
 pub mod reaper;
 mod registry;
 mod restarts;
+mod rights;
 mod scratch;
 mod supervised;
 mod supervisor;
@@ -35,11 +40,12 @@ pub use self::{
     call::{Call, Lane},
     log::LogLine,
     plugin::{Plugin, State},
-    registry::{Hold, Registry},
+    registry::{Entry, Hold, Registry},
+    rights::{Enforced, Rights},
 };
 use self::{
-    interpreters::Interpreters, reaper::Reaper, registry::Roster, scratch::Scratch, supervised::Supervised,
-    supervisor::Wanted, version::Recipe,
+    interpreters::Interpreters, monitor::Monitor, reaper::Reaper, registry::Roster, scratch::Scratch,
+    supervised::Supervised, supervisor::Wanted, version::Recipe,
 };
 use crate::{
     config::{Config, Settings},
@@ -66,6 +72,7 @@ struct Services {
     scratch: Scratch,
     interpreters: Interpreters,
     reaper: Reaper,
+    monitor: Monitor,
     processes: TaskTracker,
 }
 
@@ -88,6 +95,7 @@ impl Host {
             scratch: Scratch::create(settings.home())?,
             interpreters: Interpreters::default(),
             reaper: Reaper::default(),
+            monitor: Monitor::default(),
             processes: TaskTracker::new(),
             settings,
             store,

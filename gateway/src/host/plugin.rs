@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
-use super::{call::Lanes, log::Log, process::Link};
+use super::{Enforced, Rights, call::Lanes, log::Log, process::Link};
 use crate::{
     config::Limits,
     error::{Code, Error},
@@ -30,6 +30,8 @@ pub struct Status {
     pub manifest: Manifest,
     /// The content hash of the version that runs.
     pub hash: Option<String>,
+    /// What holds the process that serves, or is being restarted.
+    pub granted: Option<(Rights, Enforced)>,
     /// Why it is not running, or why its files on disk are not what runs.
     pub error: Option<Error>,
     /// What ended its previous process.

@@ -1,10 +1,10 @@
 //! One run of a plugin's program, from spawn to the last process of its group.
 
 use std::{
-    os::unix::process::{CommandExt, ExitStatusExt},
+    os::unix::process::ExitStatusExt,
     pin::pin,
-    process::{Command, ExitStatus, Stdio},
-    sync::Arc,
+    process::ExitStatus,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tokio::{
+    net::unix::pipe,
     process::Child,
     sync::{Notify, SetOnce},
     time::{sleep, timeout},
@@ -26,9 +27,15 @@ use tokio_util::{
     task::TaskTracker,
 };
 
-use super::{Plugin, Services, version::Version};
+use super::{
+    Plugin, Services, egress,
+    monitor::{Excess, Watched},
+    version::Version,
+};
 use crate::{
+    config::Network,
     error::{Code, Error, Result},
+    sandbox::{Handover, Launch},
     text::printable,
 };
 
@@ -53,38 +60,56 @@ pub struct Link {
     pub suspicion: Notify,
     /// How it ended, with the end of its stderr as the detail.
     pub ending: SetOnce<Error>,
+    excess: OnceLock<Excess>,
     stderr_tail: Mutex<String>,
     stop: CancellationToken,
 }
 
 impl Process {
     pub fn spawn(
-        mut command: Command,
+        launch: Launch,
         version: Arc<Version>,
         plugin: Arc<Plugin>,
         services: Arc<Services>,
     ) -> Result<Self> {
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let program = command.get_program().display().to_string();
         let failed =
-            |error| Error::new(Code::PluginUnavailable, format!("{program} could not be run: {error}"));
-        let child = tokio::process::Command::from(command).kill_on_drop(true).spawn().map_err(failed)?;
+            |error| Error::new(Code::PluginUnavailable, format!("no process could be started: {error}"));
+        let (handover, child, stdin) = Handover::spawn().map_err(failed)?;
         let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).expect("a new child has an id");
-        services.reaper.watch(pid).map_err(failed)?;
-
         let link = Arc::new(Link {
             pid,
             peer: Peer::new(version.recipe.limits.frame.0),
             calls: TaskTracker::new(),
             suspicion: Notify::new(),
             ending: SetOnce::new(),
+            excess: OnceLock::new(),
             stderr_tail: Mutex::default(),
             stop: CancellationToken::new(),
         });
+        let confinement = launch.confinement.as_ref();
+        let watched = Watched {
+            link: Arc::downgrade(&link),
+            limits: launch.limits,
+            may_have_children: confinement.is_none_or(|confinement| confinement.subprocess),
+            opens_own_sockets: confinement.is_none_or(|confinement| confinement.network == Network::Any),
+        };
+        // Both know of the process before it may start anything.
+        services.monitor.watch(watched).and_then(|()| services.reaper.watch(pid)).map_err(failed)?;
+
         let kill = CancellationToken::new();
         let process = Self { link: link.clone(), _kill: kill.clone().drop_guard() };
         services.processes.clone().spawn(async move {
-            tend(child, &link, &plugin, &kill).await;
+            let sandbox = async {
+                if let Err(error) = handover.complete(&launch, egress::of(&version, &plugin, &link)).await {
+                    plugin.log.report(LogLevel::Error, format!("its sandbox failed: {error}"));
+                    link.signal(Signal::KILL);
+                }
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = tend(child, stdin, &link, &plugin, &kill) => {}
+                () = sandbox => {}
+            }
             services.reaper.forget(pid);
             // The last process of a version takes its snapshot with it.
             tokio::task::spawn_blocking(|| drop(version));
@@ -114,17 +139,27 @@ impl Link {
         }
     }
 
+    /// Kills the process for going over a limit, which becomes its ending.
+    pub fn stop_for(&self, excess: Excess) {
+        if !self.ending.initialized() && self.excess.set(excess).is_ok() {
+            self.signal(Signal::KILL);
+        }
+    }
+
     fn signal(&self, signal: Signal) {
         _ = kill_process_group(self.pid, signal);
     }
 }
 
 /// Carries the process's three pipes until it is gone, and then ends the calls that it left open.
-async fn tend(mut child: Child, link: &Link, plugin: &Arc<Plugin>, kill: &CancellationToken) {
-    let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let (Some(mut stdin), Some(mut stdout), Some(stderr)) = pipes else {
-        unreachable!("all three are piped")
-    };
+async fn tend(
+    mut child: Child,
+    mut stdin: pipe::Sender,
+    link: &Link,
+    plugin: &Arc<Plugin>,
+    kill: &CancellationToken,
+) {
+    let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
     let mut logging = pin!(plugin.log.drain(stderr, &link.stderr_tail).fuse());
     let methods = host_methods(plugin.clone());
 
@@ -169,6 +204,7 @@ async fn tend(mut child: Child, link: &Link, plugin: &Arc<Plugin>, kill: &Cancel
         }
         () = &mut logging => life.await,
     };
+    let ending = link.excess.get().map_or(ending, |excess| excess.describe(&plugin.name));
     _ = link.ending.set(link.with_stderr(Error::new(Code::PluginFailed, &ending)));
     link.peer.close(&ending, unread);
 }

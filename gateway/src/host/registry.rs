@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use gateway_protocol::messages::Capabilities;
+use gateway_protocol::messages::{Capabilities, Classification};
 use tokio::sync::watch;
 
 use super::Plugin;
@@ -31,7 +31,17 @@ pub struct Entry {
     pub capabilities: Arc<Capabilities>,
     /// The manifest's `provides`, while no handshake has confirmed it.
     pub promised: Vec<Provide>,
+    pub exposure: Exposure,
     pub hold: Hold,
+}
+
+/// What decides which data the running version may be given.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Exposure {
+    /// The manifest's, which the config may replace.
+    pub classification: Classification,
+    /// It is not trusted, and can reach the network.
+    pub can_leak: bool,
 }
 
 /// Which calls wait for a plugin's first handshake.

@@ -50,6 +50,11 @@ impl Scratch {
         self.folder.path().join("python")
     }
 
+    /// What a plugin must be able to read to load either SDK.
+    pub fn sdk_paths(&self) -> [PathBuf; 3] {
+        ["python", "node_modules", "package.json"].map(|part| self.folder.path().join(part))
+    }
+
     /// The package's folder, compiled on first use. Node finds it by looking upwards from a snapshot.
     pub async fn node_sdk(&self) -> Result<&PathBuf> {
         let install = || async {

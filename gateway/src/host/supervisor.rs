@@ -70,8 +70,8 @@ pub struct Supervisor {
     knowledge: Knowledge,
     progress: watch::Sender<Progress>,
     order: u64,
-    /// Whether the version that serves, or is being restarted, has ever run.
-    is_proven: bool,
+    /// The recipe of the version that serves or is being restarted, if that has ever run.
+    proven: Option<Arc<Recipe>>,
     serving: Option<Serving>,
     restarts: Restarts,
     trouble: Task<Error>,
@@ -101,7 +101,7 @@ impl Supervisor {
             knowledge,
             progress,
             order: 0,
-            is_proven: false,
+            proven: None,
             serving: None,
             restarts: Restarts::default(),
             trouble: None,
@@ -164,7 +164,11 @@ impl Supervisor {
 
     async fn prepare(&mut self, recipe: Arc<Recipe>) {
         self.plugin.status.lock().path = Some(recipe.source.path.clone());
-        if !self.is_proven {
+        // The old version may not outlast its rights, not even if the new one fails.
+        if self.proven.as_ref().is_some_and(|proven| recipe.revokes(proven)) {
+            self.stop_serving(State::Starting, Availability::Coming);
+        }
+        if self.proven.is_none() {
             (self.restarting, self.restarts) = (None, Restarts::default());
             self.enter(State::Starting, Availability::Coming);
             self.knowledge.forget_promises();
@@ -173,7 +177,7 @@ impl Supervisor {
         }
         let services = self.services.clone();
         let prepare = async move {
-            let version = Version::prepare(recipe.clone(), &services).await;
+            let version = Version::prepare(recipe.clone(), services).await;
             let promised = match &version {
                 Ok(version) => version.manifest.provides.clone().unwrap_or_default(),
                 Err(_) => Manifest::promises(&recipe.source),
@@ -188,7 +192,7 @@ impl Supervisor {
             Ok(version) => Arc::new(version),
             Err(error) => return self.refuse(error, promised).await,
         };
-        if !self.is_proven {
+        if self.proven.is_none() {
             self.plugin.status.lock().manifest = version.manifest.clone();
             let is_declared = version.manifest.provides.is_some();
             if is_declared {
@@ -213,7 +217,7 @@ impl Supervisor {
                 self.serve(version, greeted).await;
                 self.conclude(Ok(()));
             }
-            Err(Failure::Crashed(error)) if !self.is_proven => {
+            Err(Failure::Crashed(error)) if self.proven.is_none() => {
                 self.restart_after_failure(version, &error);
                 self.knowledge.add_promises(Vec::new()).await;
                 self.knowledge.publish(Hold::Nothing).await;
@@ -227,7 +231,9 @@ impl Supervisor {
     async fn on_restarted(&mut self, (version, started): Attempt) {
         match started {
             Ok(greeted) => self.serve(version, greeted).await,
-            Err(Failure::Refused { error, guards }) if !self.is_proven => self.refuse(error, guards).await,
+            Err(Failure::Refused { error, guards }) if self.proven.is_none() => {
+                self.refuse(error, guards).await
+            }
             Err(Failure::Crashed(error) | Failure::Refused { error, .. }) => {
                 self.restart_after_failure(version, &error)
             }
@@ -236,13 +242,13 @@ impl Supervisor {
 
     /// Switches calls to a new process.
     async fn serve(&mut self, version: Arc<Version>, Greeted { process, capabilities, warnings }: Greeted) {
-        self.knowledge.confirm(capabilities).await;
+        self.knowledge.confirm(capabilities, &version).await;
         let (link, limits) = (process.link.clone(), version.recipe.limits.clone());
         let names_stored = self.knowledge.publish(Hold::Nothing);
         self.enter(State::Running, Availability::Up(link.clone()));
         names_stored.await;
 
-        let warnings = [version.manifest.warnings.clone(), warnings].concat();
+        let warnings = [version.warnings.clone(), warnings].concat();
         let conflicts = self.services.roster.current.borrow().conflicts(&self.plugin.name);
         self.plugin.log.report(LogLevel::Info, format!("running as process {}", link.pid.as_raw_pid()));
         warnings.iter().chain(&conflicts).for_each(|warning| self.plugin.log.report(LogLevel::Warn, warning));
@@ -250,8 +256,9 @@ impl Supervisor {
             let mut status = self.plugin.status.lock();
             (status.manifest, status.warnings) = (version.manifest.clone(), warnings);
             status.hash = Some(version.snapshot.hash.clone());
+            status.granted = Some((version.rights.clone(), version.enforced));
         }
-        self.is_proven = true;
+        self.proven = Some(version.recipe.clone());
         self.trouble = Some(async move { health::trouble(&link, &limits).await }.boxed());
         if let Some(old) = self.serving.replace(Serving { version, process, since: Instant::now() }) {
             old.process.retire();
@@ -302,7 +309,7 @@ impl Supervisor {
 
     /// Turns down what is on disk. A version that has run goes on; otherwise the plugin is rejected.
     async fn refuse(&mut self, error: Error, promised: Vec<Provide>) {
-        if self.is_proven {
+        if self.proven.is_some() {
             let error = error.within("the new version did not load, so the old one goes on");
             self.plugin.log.report(LogLevel::Error, &error.message);
             self.plugin.status.lock().error = Some(error.clone());
@@ -322,16 +329,20 @@ impl Supervisor {
 
     /// Stops running the plugin.
     fn rest(&mut self, state: State, cause: Error, source: Option<&Source>) {
-        (self.is_proven, self.trouble, self.restarting) = (false, None, None);
-        self.enter(state, Availability::Down(cause));
+        self.stop_serving(state, Availability::Down(cause));
+        let manifest = source.map(Manifest::read);
+        let mut status = self.plugin.status.lock();
+        (status.hash, status.granted, status.last_exit) = (None, None, None);
+        status.path = source.map(|source| source.path.clone()).or(status.path.take());
+        status.error = manifest.and_then(|read| read.map(|manifest| status.manifest = manifest).err());
+    }
+
+    fn stop_serving(&mut self, state: State, availability: Availability) {
+        (self.proven, self.trouble, self.restarting) = (None, None, None);
+        self.enter(state, availability);
         if let Some(serving) = self.serving.take() {
             serving.process.retire();
         }
-        let manifest = source.map(Manifest::read);
-        let mut status = self.plugin.status.lock();
-        (status.hash, status.last_exit) = (None, None);
-        status.path = source.map(|source| source.path.clone()).or(status.path.take());
-        status.error = manifest.and_then(|read| read.map(|manifest| status.manifest = manifest).err());
     }
 
     fn enter(&self, state: State, availability: Availability) {

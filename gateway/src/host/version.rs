@@ -3,12 +3,18 @@
 use std::sync::Arc;
 
 use gateway_protocol::messages::Object;
+use tempfile::TempPath;
 
-use super::Services;
+use super::{
+    Services, launch,
+    reach::Reach,
+    rights::{Enforced, Rights},
+};
 use crate::{
-    config::{Config, Limits, PluginSettings, Runtimes},
+    config::{Config, Limits, PluginSettings, Runtimes, Sandbox, Trust, Unenforced},
     error::{Error, Result},
     package::{Language, Manifest, Snapshot, Source, Start, fill_config, typescript},
+    sandbox,
 };
 
 /// Everything that a version is made from. When it changes, the plugin is reloaded.
@@ -19,6 +25,7 @@ pub struct Recipe {
     pub settings: PluginSettings,
     variables: Result<()>,
     pub runtimes: Runtimes,
+    sandbox: Sandbox,
     pub limits: Limits,
 }
 
@@ -28,12 +35,27 @@ impl Recipe {
         Self {
             fingerprint: source.fingerprint(config.limits.package_files.get()),
             // These are read at each call, so changing them needs no new process.
-            settings: PluginSettings { enabled: None, timeout: None, on_error: None, ..settings },
+            settings: PluginSettings {
+                enabled: None,
+                classification: None,
+                timeout: None,
+                on_error: None,
+                ..settings
+            },
             variables: config.require_variables("plugins", &source.name),
             runtimes: config.runtimes.clone(),
+            sandbox: config.sandbox.clone(),
             limits: config.limits.clone(),
             source,
         }
+    }
+
+    /// Whether a version made from `earlier` has a right that the operator has since taken away.
+    pub fn revokes(&self, earlier: &Self) -> bool {
+        let was_unconfined =
+            earlier.sandbox.unenforced == Unenforced::Allow && sandbox::landlock_abi().is_none();
+        self.settings.revokes(&earlier.settings)
+            || (was_unconfined && self.sandbox.unenforced == Unenforced::Refuse)
     }
 }
 
@@ -42,32 +64,58 @@ pub struct Version {
     pub snapshot: Snapshot,
     pub manifest: Manifest,
     pub config: Object,
+    pub rights: Rights,
+    pub enforced: Enforced,
+    pub reach: Reach,
+    /// Set if the operator has certificates of their own.
+    pub certificates: Option<TempPath>,
+    pub warnings: Vec<String>,
 }
 
 impl Version {
     /// An error here is the plugin's rejection: nothing but a change can mend it.
-    pub async fn prepare(recipe: Arc<Recipe>, services: &Services) -> Result<Self> {
-        let shelf = services.scratch.snapshots();
-        let check = move || {
-            recipe.source.check_name()?;
-            recipe.variables.clone()?;
-            let snapshot = Snapshot::take(&recipe.source, &shelf, &recipe.limits)?;
-            let manifest = Manifest::read(&snapshot.source)?;
-            if let Start::Entry { file, .. } = manifest.start()?
-                && !snapshot.folder.join(file).is_file()
-            {
-                return Err(Error::invalid(format!("its entry `{}` is not in its folder", file.display())));
-            }
-            let table = format!("plugins.{}", recipe.source.name);
-            let config = fill_config(&manifest.config, &recipe.settings.config, &table)?;
-            Ok(Self { recipe, snapshot, manifest, config })
-        };
-        let version = tokio::task::spawn_blocking(check).await.map_err(Error::internal)??;
+    pub async fn prepare(recipe: Arc<Recipe>, services: Arc<Services>) -> Result<Self> {
+        let version = tokio::task::spawn_blocking(move || Self::check(recipe, &services))
+            .await
+            .map_err(Error::internal)??;
         if matches!(version.manifest.start()?, Start::Entry { language, .. } if language != Language::Python)
             && version.snapshot.files.iter().any(|file| Language::of(file) == Some(Language::TypeScript))
         {
             typescript::compile_apart(&version.snapshot.folder).await?;
         }
         Ok(version)
+    }
+
+    fn check(recipe: Arc<Recipe>, services: &Services) -> Result<Self> {
+        let Recipe { source, settings, sandbox, limits, .. } = &*recipe;
+        let (home, shelf) = (services.settings.home(), services.scratch.snapshots());
+        source.check_name()?;
+        recipe.variables.clone()?;
+        let snapshot = Snapshot::take(source, &shelf, limits)?;
+        let manifest = Manifest::read(&snapshot.source)?;
+        if let Start::Entry { file, .. } = manifest.start()?
+            && !snapshot.folder.join(file).is_file()
+        {
+            return Err(Error::invalid(format!("its entry `{}` is not in its folder", file.display())));
+        }
+        let config = fill_config(&manifest.config, &settings.config, &format!("plugins.{}", source.name))?;
+
+        let rights = Rights::granted(&manifest, settings, home);
+        let enforced = Enforced::on(&rights, settings, sandbox)?;
+        let mut warnings = manifest.warnings.clone();
+        warnings.extend(Rights::trust_warning(&manifest, settings, &source.name));
+        let mut reach = Reach::default();
+        if enforced.sandbox {
+            reach = Reach::of(&rights, &manifest, source, home, &services.settings.get())?;
+            warnings.append(&mut reach.warnings);
+        } else if rights.trust == Trust::Sandboxed {
+            warnings.push(
+                "it runs unconfined, as this system has no Landlock and `sandbox.unenforced` allows that"
+                    .into(),
+            );
+        }
+        let bundle = |ca_file| launch::certificate_bundle(&home.resolve(ca_file), &shelf);
+        let certificates = sandbox.ca_file.as_deref().map(bundle).transpose()?;
+        Ok(Self { recipe, snapshot, manifest, config, rights, enforced, reach, certificates, warnings })
     }
 }

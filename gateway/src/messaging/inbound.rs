@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gateway_protocol::messages::{
-    Base64, ChannelFeature, ChannelReceive, ChannelVerify, HttpResponse, InboundMessage, Pairs,
+    Base64, ChannelFeature, ChannelReceive, ChannelVerify, Classification, HttpResponse, InboundMessage,
+    Pairs,
 };
 
 use super::{Content, Messaging};
@@ -56,7 +57,7 @@ impl Messaging {
                 letters.push(NewLetter {
                     conversation,
                     key: id,
-                    body: Content { text, sender: Some(sender) },
+                    body: Content { text, sender: Some(sender), taint: Classification::Public },
                 });
             } else {
                 tracing::info!(connection = %name, "a message from {sender:?} was ignored: `allow_from` does not list them");

@@ -13,7 +13,7 @@ use crate::{
     agent::Turn,
     backoff,
     config::{Config, Connection, DEFAULT_PROJECT, Limits},
-    dispatch::{Caller, Line},
+    dispatch::{Caller, Clearance, Line},
     error::{Code, Error, Result, Retry},
     store::{Conversation, Letter, Mailbox, NewLetter},
 };
@@ -79,6 +79,7 @@ impl Messaging {
             project: Some(connection.project.clone()).filter(|project| project != DEFAULT_PROJECT),
             session: Some(self.sessions.open("connection", &session).await?),
             sender: letter.body.sender.clone(),
+            clearance: Some(clearance_of(conversation, connection)),
             ..Caller::agent(config.agent(connection.agent.as_deref())?, self.settings.home())?
         };
         let id = &format!("inbox/{}", letter.id);
@@ -87,7 +88,8 @@ impl Messaging {
         match turn.run(&letter.body.text).await {
             Ok(text) if text.trim().is_empty() => Ok(Vec::new()),
             Ok(text) => {
-                let (key, body) = (Uuid::new_v4().to_string(), Content { text, sender: None });
+                let (key, body) =
+                    (Uuid::new_v4().to_string(), Content { text, sender: None, taint: caller.taint() });
                 Ok(vec![NewLetter { conversation: conversation.clone(), key, body }])
             }
             Err(Error { code: Code::Denied, retry: Retry::Never, .. }) => Ok(Vec::new()),
@@ -102,6 +104,7 @@ impl Messaging {
         config: &Config,
     ) -> Result<()> {
         let connection = connection_of(conversation, config)?;
+        clearance_of(conversation, connection).admit(letter.body.taint)?;
         let Line { channel, config } = self.dispatcher.line(&conversation.connection, connection).await?;
         let (name, to) = (connection.provider.clone(), conversation.id.clone());
         channel
@@ -124,6 +127,10 @@ fn connection_of<'a>(conversation: &Conversation, config: &'a Config) -> Result<
         )
     };
     config.connections.get(&conversation.connection).ok_or_else(gone)
+}
+
+fn clearance_of(conversation: &Conversation, connection: &Connection) -> Clearance {
+    Clearance { connection: conversation.connection.clone(), level: connection.classification }
 }
 
 /// `None` gives up.

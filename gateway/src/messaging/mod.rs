@@ -10,6 +10,7 @@ mod workers;
 
 use std::{sync::Arc, time::Duration};
 
+use gateway_protocol::messages::Classification;
 use serde::{Deserialize, Serialize};
 
 pub use self::inbound::Webhook;
@@ -37,6 +38,9 @@ struct Content {
     text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sender: Option<String>,
+    /// Of a reply: its session's, as the connection may be lowered before it is delivered.
+    #[serde(default)]
+    taint: Classification,
 }
 
 impl Messaging {

@@ -1,10 +1,13 @@
 use gateway_protocol::messages::{ConfigField, FieldKind, Object};
 use serde_json::Value;
 
-use crate::error::{Error, Result};
+use crate::{
+    error::{Error, Result},
+    secrets,
+};
 
-/// The operator's `config` with its defaults filled in, if it satisfies the declared fields.
-/// `table` names it in errors, as in `plugins.weather`.
+/// The operator's `config` with its defaults filled in, if it satisfies the declared fields. Its
+/// secrets are hidden from then on. `table` names it in errors, as in `plugins.weather`.
 pub fn fill_config(fields: &[ConfigField], config: &Object, table: &str) -> Result<Object> {
     let mut filled = config.clone();
     for ConfigField { key, kind, options, required, default, .. } in fields {
@@ -12,6 +15,7 @@ pub fn fill_config(fields: &[ConfigField], config: &Object, table: &str) -> Resu
             filled.entry(key).or_insert_with(|| default.clone());
         }
         let value = filled.get(key);
+        value.filter(|_| *kind == FieldKind::Secret).into_iter().for_each(secrets::learn);
         let problem = match value {
             _ if *required && value.is_none_or(|value| value == "") => "is required; give it a value".into(),
             Some(value)

@@ -1,8 +1,8 @@
-//! Sessions: what was said in them, and which values were replaced by tokens.
+//! Sessions: what was said in them, how sensitive it is, and which values were replaced by tokens.
 
 use std::time::Duration;
 
-use gateway_protocol::messages::{ChatMessage, Replacement};
+use gateway_protocol::messages::{ChatMessage, Classification, Replacement};
 
 use super::{Store, Transaction, ago, from_json, now, to_json};
 use crate::error::Result;
@@ -87,6 +87,28 @@ impl Store {
             .await?;
         }
         Ok(transaction.commit().await?)
+    }
+
+    pub async fn taint(&self, session: &str) -> Result<Classification> {
+        let query = sqlx::query_scalar("SELECT taint FROM sessions WHERE key = $1").bind(session);
+        Ok(match query.fetch_optional(&self.readers).await?.unwrap_or(0_i64) {
+            0 => Classification::Public,
+            1 => Classification::Internal,
+            2 => Classification::Confidential,
+            _ => Classification::Restricted,
+        })
+    }
+
+    pub async fn raise_taint(&self, session: &str, level: Classification) -> Result<()> {
+        let mut transaction = self.touch_session(session).await?;
+        let raise = "UPDATE sessions SET taint = $2 WHERE key = $1 AND taint < $2";
+        sqlx::query(raise).bind(session).bind(level as i64).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn delete_session(&self, session: &str) -> Result<()> {
+        sqlx::query("DELETE FROM sessions WHERE key = $1").bind(session).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// Deletes sessions unused for `age`, whole.

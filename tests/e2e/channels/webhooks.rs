@@ -191,7 +191,9 @@ async fn the_signed_webhook_example_posts_signed_replies_and_retries_only_what_m
         [StatusCode::BAD_GATEWAY, StatusCode::OK, StatusCode::GONE][posts.len() - 1]
     }));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let config = format!("connections.main.config.base_url = 'http://{}'", listener.local_addr().unwrap());
+    let url = format!("'http://{}'", listener.local_addr().unwrap());
+    let config =
+        format!("connections.main.config.base_url = {url}\nplugins.signed_webhook.endpoints = [{url}]");
     tokio::spawn(axum::serve(listener, platform).into_future());
 
     let (_scene, server) = with_signed_webhook(&config).await;

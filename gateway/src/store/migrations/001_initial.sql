@@ -14,8 +14,10 @@ CREATE TABLE names (
     PRIMARY KEY (kind, name)
 );
 
+-- `taint` counts from 0 for PUBLIC to 3 for RESTRICTED.
 CREATE TABLE sessions (
     key TEXT PRIMARY KEY,
+    taint BIGINT NOT NULL DEFAULT 0,
     used_at BIGINT NOT NULL
 );
 CREATE INDEX sessions_by_use ON sessions (used_at);

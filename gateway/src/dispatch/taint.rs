@@ -1,0 +1,93 @@
+//! Classification: data never flows to a tool or a channel of a lower level than it came from.
+//!
+//! A session's taint is the highest level that it has seen. Everything starts at PUBLIC, so none of
+//! this shows until something is classified.
+
+use gateway_protocol::messages::{Classification, ToolResult};
+
+use super::{Caller, ToolEntry};
+use crate::{
+    config::Config,
+    error::{Code, Error, Result, Retry},
+    host::Entry,
+};
+
+/// The level of the connection that a session's replies go to.
+#[derive(Clone)]
+pub struct Clearance {
+    pub connection: String,
+    pub level: Classification,
+}
+
+/// The operator's word on a plugin's level, or else its manifest's.
+pub(super) fn level_of(entry: &Entry, config: &Config) -> Classification {
+    let chosen = config.plugins.get(&entry.plugin.name).and_then(|settings| settings.classification);
+    chosen.unwrap_or(entry.exposure.classification)
+}
+
+impl Caller {
+    pub fn taint(&self) -> Classification {
+        self.session.as_ref().map_or_else(|| *self.own_taint.lock(), |session| session.taint())
+    }
+
+    /// Refuses a tool that the session's data must not reach, or whose data its channel must not get.
+    pub(super) fn check_level(&self, tool: &ToolEntry) -> Result<()> {
+        let (name, level, taint) = (&tool.full_name, tool.level, self.taint());
+        if level < taint {
+            let setting = format!("plugins.{}.classification", tool.plugin().unwrap_or_default());
+            return Err(Error::denied(format!(
+                "this session has seen {taint} data, and `{name}` is only {level} (`{setting}`); /new starts a clean one"
+            )));
+        }
+        match self.clearance.as_ref().filter(|clearance| level > clearance.level) {
+            Some(clearance) => {
+                Err(Error::denied(format!("`{name}` is {level}, and {}", clearance.describe())))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn raise_taint(&self, level: Classification) -> Result<()> {
+        match &self.session {
+            _ if level <= self.taint() => {}
+            Some(session) => Box::pin(session.raise_taint(level)).await?,
+            None => *self.own_taint.lock() = level,
+        }
+        Ok(())
+    }
+
+    /// Takes on a result's own level. One above the channel's is withheld instead, as the
+    /// conversation could otherwise never be answered again.
+    pub(super) async fn absorb(&self, result: ToolResult) -> Result<ToolResult> {
+        let level = result.classification.unwrap_or_default();
+        match self.clearance.as_ref().filter(|clearance| level > clearance.level) {
+            Some(clearance) => Ok(ToolResult::error(format!(
+                "the tool ran, but its result is withheld: it is {level}, and {}",
+                clearance.describe()
+            ))),
+            None => self.raise_taint(level).await.map(|()| result),
+        }
+    }
+
+    /// Fails if the channel is below the session's taint, as it is once the operator has lowered it.
+    pub fn check_clearance(&self) -> Result<()> {
+        self.clearance.as_ref().map_or(Ok(()), |clearance| clearance.admit(self.taint()))
+    }
+}
+
+impl Clearance {
+    /// A refusal here is no policy's, so the message becomes a dead letter and is not consumed.
+    pub fn admit(&self, taint: Classification) -> Result<()> {
+        if taint <= self.level {
+            return Ok(());
+        }
+        let refusal =
+            format!("this session has seen {taint} data, and {}; /new starts a clean one", self.describe());
+        Err(Error::new(Code::Unavailable, refusal).with_retry(Retry::Never))
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let Self { connection, level } = self;
+        format!("connection `{connection}` is only {level} (`connections.{connection}.classification`)")
+    }
+}

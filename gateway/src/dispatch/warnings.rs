@@ -1,0 +1,35 @@
+use super::{Clearance, Tables};
+use crate::package::Kind;
+
+impl Tables {
+    /// What the config names but cannot use. Ask once no plugin is starting.
+    pub fn warnings(&self) -> Vec<String> {
+        let (config, mut warnings) = (&self.config, Vec::new());
+        let mut require = |kind, name: &String, key: String| {
+            if !self.knows(kind, name) {
+                warnings.push(format!("`{key}` names `{name}`, but {}", self.missing(kind, name).message));
+            }
+        };
+        for (name, agent) in &config.agents {
+            agent.tools.iter().for_each(|grant| require(Kind::Tool, grant, format!("agents.{name}.tools")));
+            agent.hooks.iter().for_each(|hook| require(Kind::Hook, hook, format!("agents.{name}.hooks")));
+        }
+        config
+            .models
+            .iter()
+            .for_each(|(name, model)| require(Kind::Model, &model.api, format!("models.{name}.api")));
+        config.policy_scope.keys().for_each(|policy| require(Kind::Policy, policy, "policy_scope".into()));
+
+        for (name, connection) in &config.connections {
+            warnings.extend(self.line(name, connection).err().map(|off| off.message));
+            let Ok(agent) = config.agent(connection.agent.as_deref()) else { continue };
+            let clearance = Clearance { connection: name.clone(), level: connection.classification };
+            for tool in self.tools.offered_to(Some(agent)).filter(|tool| tool.level > clearance.level) {
+                let (agent, name, level, clearance) =
+                    (&agent.name, &tool.full_name, tool.level, clearance.describe());
+                warnings.push(format!("agent `{agent}` can never use `{name}` on one of its connections: it is {level}, and {clearance}"));
+            }
+        }
+        warnings
+    }
+}

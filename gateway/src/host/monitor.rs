@@ -1,0 +1,155 @@
+//! Looks at each plugin's process group several times a second, and stops one that is over a limit.
+
+use std::{
+    collections::HashMap,
+    fs,
+    sync::{Arc, Weak},
+    thread,
+    time::{Duration, Instant},
+};
+
+use nix::unistd::{Pid, getpgid};
+use parking_lot::Mutex;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::process::Link;
+use crate::{config::Size, sandbox::ResourceLimits};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Keeps looking to about 3% of one core, however many processes there are.
+const PAUSE_PER_LOOK: u32 = 30;
+/// Threads take process ids too, and can be made with no memory to speak of.
+const MAX_THREADS: u64 = 4096;
+
+#[derive(Default)]
+pub struct Monitor(Arc<Mutex<Watchlist>>);
+
+#[derive(Default)]
+struct Watchlist {
+    watched: Vec<Watched>,
+    has_thread: bool,
+}
+
+#[derive(Clone)]
+pub struct Watched {
+    pub link: Weak<Link>,
+    pub limits: ResourceLimits,
+    pub may_have_children: bool,
+    /// Otherwise the gateway hands out its sockets, and counts them as it does.
+    pub opens_own_sockets: bool,
+}
+
+pub enum Excess {
+    Memory(u64),
+    Processes(u32),
+    Sockets(u32),
+    Threads,
+}
+
+impl Excess {
+    /// Continues "it …".
+    pub fn describe(&self, plugin: &str) -> String {
+        let (what, key) = match *self {
+            Self::Memory(bytes) => (format!("{} of memory", Size(bytes as usize)), "memory"),
+            Self::Processes(count) => (format!("{count} processes"), "processes"),
+            Self::Sockets(count) => (format!("{count} open sockets"), "sockets"),
+            Self::Threads => return format!("was stopped for going over its limit of {MAX_THREADS} threads"),
+        };
+        format!("was stopped for going over its limit of {what} (`plugins.{plugin}.{key}`)")
+    }
+}
+
+impl Monitor {
+    /// Watches the process until it has ended.
+    pub fn watch(&self, watched: Watched) -> std::io::Result<()> {
+        let mut list = self.0.lock();
+        if watched.limits == ResourceLimits::default() {
+            return Ok(());
+        }
+        if !list.has_thread {
+            let (list, system) = (self.0.clone(), System::new().map_err(std::io::Error::other)?);
+            thread::Builder::new().name("monitor".into()).spawn(move || keep_looking(&list, system))?;
+        }
+        list.has_thread = true;
+        list.watched.push(watched);
+        Ok(())
+    }
+}
+
+fn keep_looking(list: &Mutex<Watchlist>, mut system: System) {
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        thread::sleep(pause);
+        let began = Instant::now();
+        let live = |watched: &Watched| watched.link.upgrade().filter(|link| !link.ending.initialized());
+        let groups: Vec<_> = {
+            let mut list = list.lock();
+            list.watched.retain(|watched| live(watched).is_some());
+            list.watched.iter().filter_map(|watched| Some((live(watched)?, watched.clone()))).collect()
+        };
+        look(&groups, &mut system);
+        pause = (began.elapsed() * PAUSE_PER_LOOK).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+    }
+}
+
+fn look(groups: &[(Arc<Link>, Watched)], system: &mut System) {
+    let leaders =
+        groups.iter().map(|(link, _)| sysinfo::Pid::from_u32(link.pid.as_raw_pid().cast_unsigned()));
+    // Those seen before are named again so that the dead among them are forgotten.
+    let mut known: Vec<_> = leaders.chain(system.processes().keys().copied()).collect();
+    known.sort();
+    known.dedup();
+    let may_have_children = groups.iter().any(|(_, watched)| watched.may_have_children);
+    let which = if may_have_children { ProcessesToUpdate::All } else { ProcessesToUpdate::Some(&known) };
+    system.refresh_processes_specifics(
+        which,
+        true,
+        ProcessRefreshKind::nothing().without_tasks().with_memory(),
+    );
+
+    let mut members = HashMap::<i32, Vec<&sysinfo::Process>>::new();
+    for (pid, process) in system.processes() {
+        if let Ok(group) = getpgid(Some(Pid::from_raw(pid.as_u32().cast_signed()))) {
+            members.entry(group.as_raw()).or_default().push(process);
+        }
+    }
+    for (link, watched) in groups {
+        if let Some(excess) = members.get(&link.pid.as_raw_pid()).and_then(|members| excess(members, watched))
+        {
+            link.stop_for(excess);
+        }
+    }
+}
+
+fn excess(members: &[&sysinfo::Process], watched: &Watched) -> Option<Excess> {
+    let ResourceLimits { memory_bytes, processes, sockets } = watched.limits;
+    let statuses: Vec<_> =
+        members.iter().flat_map(|it| fs::read_to_string(format!("/proc/{}/status", it.pid()))).collect();
+    let figures = |name| statuses.iter().filter_map(move |status| figure(status, name));
+    // The peak tells of a burst that came and went between two looks.
+    let peak = figures("VmHWM:").max().unwrap_or(0) << 10;
+    let memory = members.iter().map(|process| process.memory()).sum::<u64>().max(peak);
+    let open_sockets = || members.iter().map(|process| count_sockets(process.pid())).sum::<usize>();
+
+    (processes.filter(|most| members.len() > *most as usize).map(Excess::Processes))
+        .or(memory_bytes.filter(|most| memory > *most).map(Excess::Memory))
+        .or((figures("Threads:").sum::<u64>() > MAX_THREADS).then_some(Excess::Threads))
+        .or_else(|| {
+            sockets
+                .filter(|most| watched.opens_own_sockets && open_sockets() > *most as usize)
+                .map(Excess::Sockets)
+        })
+}
+
+fn figure(status: &str, name: &str) -> Option<u64> {
+    status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
+
+fn count_sockets(pid: sysinfo::Pid) -> usize {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors
+        .flat_map(|entry| fs::read_link(entry.path()))
+        .filter(|it| it.to_string_lossy().starts_with("socket:"))
+        .count()
+}

@@ -1,0 +1,93 @@
+//! Works out the program that starts a plugin, and what must be readable for it to run.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    Services,
+    interpreters::{Runtime, on_path},
+    version::Version,
+};
+use crate::{
+    error::{Code, Error, Result},
+    package::{Language, Start, typescript},
+    sandbox::paths,
+};
+
+pub struct Program {
+    pub path: PathBuf,
+    pub arguments: Vec<OsString>,
+    /// Set if the program is one of the configured interpreters.
+    pub runtime: Option<Runtime>,
+    pub needs: Vec<PathBuf>,
+}
+
+impl Program {
+    pub async fn of(version: &Version, services: &Services) -> Result<Self> {
+        let (scratch, folder) = (&services.scratch, &version.snapshot.folder);
+        let interpreted = |runtime, arguments| Self::interpreted(runtime, arguments, version, services);
+        let (program, arguments) = match version.manifest.start()? {
+            Start::Entry { file, language: Language::Python } => {
+                let files = [scratch.python_sdk().join("gateway_load.py"), folder.join(file)];
+                return interpreted(Runtime::Python, files.map(Into::into).into()).await;
+            }
+            Start::Entry { file, .. } => {
+                let flags =
+                    ["--experimental-detect-module", "--enable-source-maps", "--no-warnings"].map(Into::into);
+                let files = [
+                    scratch.node_sdk().await?.join("dist/load.js"),
+                    folder.join(typescript::compiled_name(file)),
+                ];
+                return interpreted(Runtime::Node, flags.into_iter().chain(files.map(Into::into)).collect())
+                    .await;
+            }
+            Start::Command { program, arguments } => (program, arguments.iter().map(Into::into)),
+        };
+        if let Some(runtime) = Runtime::named(program) {
+            return interpreted(runtime, arguments.collect()).await;
+        }
+
+        let path = find(program, folder)?;
+        let (interpreter, mut needs) = (script_interpreter(&path), version.reach.program(&path));
+        if let Some(runtime) = interpreter.as_deref().and_then(Runtime::named) {
+            let program = interpreted(runtime, [path.into()].into_iter().chain(arguments).collect()).await?;
+            return Ok(Self { needs: [program.needs, needs].concat(), ..program });
+        }
+        if let Some(interpreter) = interpreter.and_then(|name| on_path(Path::new(&name)).ok()) {
+            needs.extend(version.reach.program(&interpreter));
+        }
+        Ok(Self { path, arguments: arguments.collect(), runtime: None, needs })
+    }
+
+    async fn interpreted(
+        runtime: Runtime,
+        arguments: Vec<OsString>,
+        version: &Version,
+        services: &Services,
+    ) -> Result<Self> {
+        let path =
+            services.interpreters.find(runtime, &version.recipe.runtimes, services.settings.home()).await?;
+        Ok(Self { needs: version.reach.interpreter(&path), path, arguments, runtime: Some(runtime) })
+    }
+}
+
+/// The program that a script's `#!` line names, directly or through `env`.
+fn script_interpreter(script: &Path) -> Option<String> {
+    let mut words = paths::shebang(script).into_iter();
+    let first = words.next()?;
+    if first.ends_with("/env") { words.find(|word| !word.starts_with('-')) } else { Some(first) }
+}
+
+fn find(program: &str, folder: &Path) -> Result<PathBuf> {
+    let own = folder.join(program);
+    if Path::new(program).is_absolute() || !(program.contains('/') || own.is_file()) {
+        return on_path(Path::new(program));
+    }
+    which::which(&own).map_err(|_| {
+        let problem =
+            if own.exists() { "is not executable; run `chmod +x` on it" } else { "is not in its folder" };
+        Error::new(Code::PluginUnavailable, format!("its command `{program}` {problem}"))
+    })
+}

@@ -1,0 +1,77 @@
+//! The socket between the gateway and its helper, which is the helper's stdin.
+//!
+//! The gateway sends the plugin's real stdin and the [`Launch`]. A confined helper sends back the
+//! descriptor on which its socket calls are heard. A helper that gets nothing starts nothing, so a
+//! gateway that dies at that moment leaves no plugin behind.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::process::CommandExt,
+    },
+    process::Stdio,
+    sync::Arc,
+};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+use tokio::{
+    io::AsyncWriteExt,
+    net::{UnixStream, unix::pipe},
+    process::{Child, Command},
+};
+
+use super::{Egress, Launch, kernel};
+use crate::reexec;
+
+/// A helper that waits to be told what to become.
+pub struct Handover {
+    socket: UnixStream,
+    stdin: OwnedFd,
+}
+
+impl Handover {
+    /// Starts a helper that leads a process group, and returns it with the pipe to the plugin's stdin.
+    pub fn spawn() -> io::Result<(Self, Child, pipe::Sender)> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        let (to_plugin, stdin) = pipe::pipe()?;
+        let mut command = reexec::command("launch");
+        command.process_group(0).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = Command::from(command).kill_on_drop(true).spawn()?;
+        ours.set_nonblocking(true)?;
+        Ok((Self { socket: UnixStream::from_std(ours)?, stdin: stdin.into_blocking_fd()? }, child, to_plugin))
+    }
+
+    /// Lets the helper go ahead, and then serves the plugin's sockets until it is gone.
+    pub async fn complete(self, launch: &Launch, egress: Arc<Egress>) -> io::Result<()> {
+        let Self { mut socket, stdin } = self;
+        send_descriptor(&socket, stdin.as_fd())?;
+        drop(stdin);
+        socket.write_all(&serde_json::to_vec(launch)?).await?;
+        socket.shutdown().await?;
+        kernel::broker(socket, egress).await
+    }
+}
+
+pub(super) fn send_descriptor(socket: impl AsFd, descriptor: BorrowedFd) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let (mut control, descriptors) = (SendAncillaryBuffer::new(&mut space), [descriptor]);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+/// `None` if the other end closed instead.
+pub(super) fn receive_descriptor(socket: impl AsFd, flags: RecvFlags) -> io::Result<Option<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+    Ok(control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    }))
+}

@@ -1,0 +1,55 @@
+//! Confines a plugin by the kernel, with no root and no namespaces.
+//!
+//! The gateway starts its own binary as a helper, which gives up its rights and then becomes the
+//! plugin. Landlock holds its files, seccomp its system calls, and every socket that it opens is one
+//! end of a connection to the gateway's proxy. `docs/security.md` says what that promises.
+
+mod allowlist;
+mod handover;
+pub mod helper;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
+mod kernel;
+pub mod paths;
+mod proxy;
+
+use std::{ffi::OsString, path::PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    allowlist::Allowlist,
+    handover::Handover,
+    kernel::landlock_abi,
+    proxy::{Egress, PROXY_ADDRESS, Report},
+};
+use crate::config::Network;
+
+/// What the helper is to become.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Launch {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    /// The whole environment. A later entry replaces an earlier one.
+    pub env: Vec<(OsString, OsString)>,
+    pub folder: PathBuf,
+    /// `None` for a trusted plugin, and where the kernel cannot confine.
+    pub confinement: Option<Confinement>,
+    pub limits: ResourceLimits,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Confinement {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub network: Network,
+    pub subprocess: bool,
+}
+
+/// Of a plugin's whole process group. `None` is no limit.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ResourceLimits {
+    pub memory_bytes: Option<u64>,
+    pub processes: Option<u32>,
+    pub sockets: Option<u32>,
+}
