@@ -83,8 +83,16 @@ impl Gateway {
         let (id, session) =
             (&Uuid::new_v4().to_string(), session.unwrap_or_else(|| Uuid::new_v4().to_string()));
         let caller = &self.caller(Some(agent), Some(&session)).await?;
-        let text =
-            Turn { dispatcher: &self.dispatcher, store: &self.store, caller, id, listener }.run(text).await?;
+        let text = Turn {
+            dispatcher: &self.dispatcher,
+            store: &self.store,
+            caller,
+            id,
+            is_retried: false,
+            listener,
+        }
+        .run(text)
+        .await?;
         Ok(Reply { text, session })
     }
 

@@ -11,7 +11,7 @@ use crate::{
     config::{Home, Trust},
     error::{Error, IoContext, Result},
     host::{Enforced, LogLine, Plugin, Rights, State},
-    package::Provide,
+    package::Kind,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,11 +40,7 @@ pub struct PluginView {
 
 fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
     let (status, registry) = (plugin.status(), gateway.host.registry());
-    let announced = registry.entry(&plugin.name).map(|entry| Provide::all_in(&entry.capabilities));
-    let provides = match status.state {
-        State::Running => announced,
-        _ => status.manifest.provides.clone().or(announced),
-    };
+    let promised = status.manifest.provides.clone().filter(|_| status.state != State::Running);
     let last_exit = status.last_exit.map(|exit| exit.to_string());
     let outage = last_exit.clone().filter(|_| matches!(status.state, State::Backoff | State::Starting));
     let settings = gateway.settings.get().plugins.get(&plugin.name).cloned().unwrap_or_default();
@@ -60,7 +56,7 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
         pid: status.pid,
         restarts: status.restarts,
         trust: granted.trust,
-        provides: provides.iter().flatten().map(ToString::to_string).collect(),
+        provides: promised.unwrap_or(status.offers).iter().map(ToString::to_string).collect(),
         description: status.manifest.description,
         path: status.path.map(|path| path.display().to_string()),
         hash: status.hash,
@@ -195,9 +191,9 @@ impl Operation for Remove {
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let (name, home) = (self.name.as_str(), gateway.settings.home());
-        let path = match gateway.host.plugin(name).await {
-            Ok(plugin) => plugin.status().path,
-            Err(_) if has_leftovers(name, gateway) => None,
+        let (path, scopes) = match gateway.host.plugin(name).await {
+            Ok(plugin) => (plugin.status().path, scope_names(&plugin, gateway)),
+            Err(_) if has_leftovers(name, gateway) => (None, Vec::new()),
             Err(error) => return Err(error),
         };
         let is_named_by_path =
@@ -215,6 +211,8 @@ impl Operation for Remove {
             )));
         }
         gateway.settings.edit(|editor| {
+            // A scope that stayed would narrow the next policy to take the name.
+            scopes.iter().for_each(|scope| _ = editor.remove(&["policy_scope"], scope));
             // Its own settings are worth keeping. What it was granted must not pass to a namesake.
             if self.purge || editor.get(&["plugins", name, "config"]).is_none() {
                 editor.remove(&["plugins"], name);
@@ -234,6 +232,16 @@ impl Operation for Remove {
         }
         Ok(Done(format!("Removed {name}. Any data it has stays in {}.", home.data(name).display())))
     }
+}
+
+/// The names under which the plugin's policies may be scoped.
+fn scope_names(plugin: &Plugin, gateway: &Gateway) -> Vec<String> {
+    let (registry, mut names) = (gateway.host.registry(), Vec::new());
+    for policy in plugin.status().offers.into_iter().filter(|offer| offer.kind == Kind::Policy) {
+        names.push(format!("{}:{}", plugin.name, policy.name));
+        names.extend(registry.owns(plugin, Kind::Policy, &policy.name).then_some(policy.name));
+    }
+    names
 }
 
 /// Whether a plugin that is gone still has settings or data.

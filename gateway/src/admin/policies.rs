@@ -30,17 +30,14 @@ impl Operation for List {
 
     async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
         let tables = gateway.settled_tables().await;
-        let views = tables.policies.iter().map(|policy| {
-            let scope = tables.config.policy_scope.get(&policy.name);
-            PolicyView {
-                name: policy.name.clone(),
-                plugin: policy.plugin().name.clone(),
-                state: policy.plugin().state(),
-                tools: policy.spec.tools.clone(),
-                checks_runs: policy.spec.checks_runs,
-                agents: scope.map(|scope| scope.agents.clone()).unwrap_or_default(),
-                projects: scope.map(|scope| scope.projects.clone()).unwrap_or_default(),
-            }
+        let views = tables.policies.iter().map(|policy| PolicyView {
+            name: policy.name.clone(),
+            plugin: policy.plugin().name.clone(),
+            state: policy.plugin().state(),
+            tools: policy.spec.tools.clone(),
+            checks_runs: policy.spec.checks_runs,
+            agents: policy.scope.agents.clone(),
+            projects: policy.scope.projects.clone(),
         });
         Ok(views.collect())
     }

@@ -1,15 +1,19 @@
 //! An agent's tools as its model sees them, and the model's calls on their way to the gate.
 
-use std::{collections::HashMap, fs, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    path::Path,
+};
 
 use futures_util::future::join_all;
-use gateway_protocol::messages::{ChatTool, ChatToolCall, Object, ToolResult};
+use gateway_protocol::messages::{ChatTool, ChatToolCall, FunctionSpec, Object, ToolResult};
 use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 
 use crate::{
     config::{Agent, Size},
-    dispatch::{Caller, Dispatcher},
+    dispatch::{Caller, Dispatcher, Unscreened},
     error::Result,
     package::Kind,
     text::clip,
@@ -22,7 +26,7 @@ pub struct Toolbox {
     /// What the tools' plugins want the model to know, each once.
     pub prompts: IndexSet<String>,
     full_name_by_alias: HashMap<String, String>,
-    max_result: Size,
+    withheld: HashSet<String>,
 }
 
 impl Toolbox {
@@ -34,30 +38,48 @@ impl Toolbox {
             definitions: Vec::new(),
             prompts: tools.iter().filter_map(|tool| tool.system_prompt().map(Into::into)).collect(),
             full_name_by_alias: HashMap::new(),
-            max_result: tables.config.limits.tool_result,
+            withheld: HashSet::new(),
         };
-        for mut function in
-            join_all(tools.iter().map(|tool| tables.define_tool(tool, caller))).await.into_iter().flatten()
-        {
-            let alias = alias(&function.name);
-            toolbox.full_name_by_alias.insert(alias.clone(), std::mem::replace(&mut function.name, alias));
-            toolbox.definitions.push(ChatTool { function, ..ChatTool::default() });
+        let definitions = join_all(tools.iter().map(|tool| tables.define_tool(tool, caller))).await;
+        for (tool, definition) in tools.iter().zip(definitions) {
+            let alias = alias(&tool.full_name);
+            toolbox.full_name_by_alias.insert(alias.clone(), tool.full_name.clone());
+            match definition {
+                Some(function) => toolbox.definitions.push(ChatTool {
+                    function: FunctionSpec { name: alias, ..function },
+                    ..ChatTool::default()
+                }),
+                None => _ = toolbox.withheld.insert(tool.full_name.clone()),
+            }
         }
         toolbox
     }
 
-    /// Runs one of the model's calls, and returns what the model is told.
-    pub async fn run(&self, call: &ChatToolCall, dispatcher: &Dispatcher, caller: &Caller) -> Result<String> {
+    /// Runs one of the model's calls.
+    pub async fn run(
+        &self,
+        call: &ChatToolCall,
+        dispatcher: &Dispatcher,
+        caller: &Caller,
+    ) -> Result<ToolResult, Box<Unscreened>> {
         let name = self.full_name_by_alias.get(&call.function.name).unwrap_or(&call.function.name);
-        let result = match arguments_of(call) {
-            Ok(args) => dispatcher.call_tool_for_model(name, args, caller).await?,
-            Err(fault) => {
-                ToolResult::error(format!("the arguments are not a JSON object ({fault}), so nothing ran"))
-            }
-        };
-        let text = if result.is_error { format!("Error: {}", result.text) } else { result.text };
-        Ok(capped(text, self.max_result, caller.workspace.as_deref()))
+        // A model may remember a tool that it is no longer shown.
+        if dispatcher.tables().tools.get(name).is_some_and(|tool| self.withheld.contains(&tool.full_name)) {
+            return Ok(ToolResult::error(format!("`{name}` is withheld by an interceptor, so nothing ran")));
+        }
+        match arguments_of(call) {
+            Ok(args) => dispatcher.call_tool_for_model(name, args, caller).await,
+            Err(fault) => Ok(ToolResult::error(format!(
+                "the arguments are not a JSON object ({fault}), so nothing ran"
+            ))),
+        }
     }
+}
+
+/// What the model is told of a result.
+pub fn tell(result: ToolResult, limit: Size, caller: &Caller) -> String {
+    let text = if result.is_error { format!("Error: {}", result.text) } else { result.text };
+    capped(text, limit, caller.workspace.as_deref())
 }
 
 /// No arguments at all are `{}`.

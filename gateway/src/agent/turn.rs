@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{
     history,
-    toolbox::{Toolbox, arguments_of},
+    toolbox::{Toolbox, arguments_of, tell},
 };
 use crate::{
     config::{Agent, Limits},
@@ -35,6 +35,8 @@ pub struct Turn<'a> {
     pub caller: &'a Caller,
     /// Unique to this message, and the same on every attempt at it.
     pub id: &'a str,
+    /// Whether it is run again if it fails. Otherwise a turn whose model never answers leaves no trace.
+    pub is_retried: bool,
     /// Hears the reply as it is written.
     pub listener: Option<OnProgress>,
 }
@@ -66,30 +68,36 @@ impl Turn<'_> {
             return Ok(NEW_SESSION_REPLY.into());
         }
         caller.check_clearance()?;
-        dispatcher.check_run(text, caller).await?;
 
         let thread = Thread { session: &session.key, agent: &agent.name, turn: id };
-        let mut messages = history::well_formed(store.turn_so_far(thread).await?);
-        let stored = messages.len();
-        if messages.is_empty() {
-            // Stored along with the model's first answer, so a turn that gets none leaves no trace.
-            let text = dispatcher.run_hooks(Stage::Inbound, text.into(), caller).await?;
-            messages.push(ChatMessage::new(Role::User, text));
-        }
         let (outlet, config) =
             (dispatcher.outlet(caller, self.listener.clone()), dispatcher.tables().config.clone());
-        let steps =
-            Steps { turn: self, agent, thread, limits: &config.limits, outlet: &outlet, messages, stored };
-        let reply = steps.run().await?;
-        dispatcher.send_out(reply, outlet, caller).await
+        let messages = if self.is_retried { store.turn_so_far(thread).await? } else { Vec::new() };
+        let (limits, stored) = (&config.limits, messages.len());
+        let mut steps = Steps { turn: self, agent, thread, limits, outlet: &outlet, messages, stored };
+        // A turn that has begun is not put to the policies again, which could strand it halfway.
+        if stored == 0 {
+            dispatcher.check_run(text, caller).await?;
+            let text = dispatcher.run_hooks(Stage::Inbound, text.into(), caller).await?;
+            steps.messages.push(ChatMessage::new(Role::User, text));
+        }
+        let reply = steps.run().await;
+        if reply.is_err() && self.is_retried {
+            steps.store_new().await?;
+        }
+        dispatcher.send_out(reply?, outlet, caller).await
     }
 }
 
 impl Steps<'_> {
-    async fn run(mut self) -> Result<String> {
+    async fn run(&mut self) -> Result<String> {
         let Turn { dispatcher, store, caller, .. } = *self.turn;
         let earlier = store.history(self.thread, self.limits.history, self.limits.history_size.0).await?;
         let earlier = history::well_formed(earlier);
+        for (call_id, result) in history::unscreened_results(&self.messages) {
+            let text = tell(dispatcher.screen(result, caller).await?, self.limits.tool_result, caller);
+            self.commit(history::tool_message(&call_id, text)).await?;
+        }
         loop {
             if let Some(reply) = self.messages.last().filter(|last| last.role == Role::Assistant) {
                 return Ok(reply.text().into());
@@ -105,7 +113,7 @@ impl Steps<'_> {
 
             let toolbox = Toolbox::of(self.agent, dispatcher, caller).await;
             let prompt = self.system_prompt(&toolbox).into_iter().chain(earlier.iter().cloned());
-            let conversation: Vec<_> = prompt.chain(self.messages.iter().cloned()).collect();
+            let conversation: Vec<_> = prompt.chain(history::well_formed(self.messages.clone())).collect();
             let reply = dispatcher
                 .chat(self.agent, (&conversation, &toolbox.definitions), self.outlet, caller)
                 .await?;
@@ -132,21 +140,33 @@ impl Steps<'_> {
 
     async fn commit(&mut self, message: ChatMessage) -> Result<()> {
         self.messages.push(message);
-        self.turn.store.append(self.thread, &self.messages[self.stored..]).await?;
-        self.stored = self.messages.len();
+        self.store_new().await.inspect_err(|_| _ = self.messages.pop())
+    }
+
+    async fn store_new(&mut self) -> Result<()> {
+        if self.stored < self.messages.len() {
+            self.turn.store.append(self.thread, &self.messages[self.stored..]).await?;
+            self.stored = self.messages.len();
+        }
         Ok(())
     }
 
     /// Each result is stored as soon as it is there. A failure lets the other calls finish first.
     async fn run_tools(&mut self, calls: &[ChatToolCall], toolbox: &Toolbox) -> Result<()> {
         let (Turn { dispatcher, store, caller, .. }, thread) = (self.turn, self.thread);
+        let limit = self.limits.tool_result;
         let runs = calls.iter().map(|call| async move {
-            let result = history::tool_message(&call.id, toolbox.run(call, dispatcher, caller).await?);
-            store.append(thread, std::slice::from_ref(&result)).await.map(|()| result)
+            let (message, failure) = match toolbox.run(call, dispatcher, caller).await {
+                Ok(result) => (history::tool_message(&call.id, tell(result, limit, caller)), None),
+                Err(unscreened) => {
+                    (history::unscreened_message(&call.id, &unscreened.result), Some(unscreened.cause))
+                }
+            };
+            store.append(thread, std::slice::from_ref(&message)).await?;
+            failure.map_or(Ok(message), Err)
         });
         let runs = stream::iter(runs.collect::<Vec<_>>()).buffer_unordered(PARALLEL_CALLS);
         self.messages.extend(runs.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?);
-        self.messages = history::well_formed(std::mem::take(&mut self.messages));
         self.stored = self.messages.len();
         Ok(())
     }

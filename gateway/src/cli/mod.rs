@@ -84,7 +84,7 @@ impl Session {
             Operate::Connection(Connection::List(list)) => self.show(list).await,
             Operate::Connection(Connection::Add(add)) => self.show(add).await,
             Operate::Connection(Connection::Remove(remove)) => self.show(remove).await,
-            Operate::Policy(Policy::List(list)) => self.show(list).await,
+            Operate::Policy(Policy::List(list)) => self.show_with_warnings(list).await,
             Operate::Policy(Policy::Scope(scope)) => self.show_with_warnings(scope).await,
             Operate::Outbox(Outbox::List(list)) => self.show(list).await,
             Operate::Outbox(Outbox::Retry(retry)) => self.show(retry).await,

@@ -92,7 +92,15 @@ impl Show for Vec<PluginView> {
         });
         let notes = self.iter().flat_map(|plugin| {
             let problems = plugin.error.iter().chain(&plugin.warnings);
-            problems.map(|problem| format!("\n{}: {}", plugin.name, first_line(problem)))
+            problems.map(|problem| {
+                let (name, summary) = (&plugin.name, first_line(problem));
+                let more = if summary.len() < problem.len() {
+                    format!("; see `gateway plugin info {name}`")
+                } else {
+                    String::new()
+                };
+                format!("\n{name}: {summary}{more}")
+            })
         });
         table(header, rows, "No plugins. Drop a .py, .js or .ts file into the home's plugins folder.")
             + &String::from_iter(notes)

@@ -45,6 +45,7 @@ pub struct Limits {
     pub retry_max: Period,
     pub keep_messages: Period,
     pub keep_sessions: Period,
+    pub keep_history: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -89,6 +90,7 @@ impl Default for Limits {
             // WhatsApp repeats a webhook for seven days, and a repeat must still be recognised.
             keep_messages: Period::days(8),
             keep_sessions: Period::days(90),
+            keep_history: count(10_000),
         }
     }
 }

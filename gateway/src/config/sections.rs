@@ -154,7 +154,7 @@ pub struct HookSettings {
     pub settings: Object,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicyScope {
     pub agents: Vec<String>,

@@ -36,8 +36,11 @@ pub struct Line {
 pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc<dyn Channel>> {
     let mut channels = HashMap::<_, Arc<dyn Channel>>::new();
     for entry in registry.entries() {
-        for spec in
-            entry.capabilities.channels.iter().filter(|spec| registry.owns(entry, Kind::Channel, &spec.name))
+        for spec in entry
+            .capabilities
+            .channels
+            .iter()
+            .filter(|spec| registry.owns(&entry.plugin, Kind::Channel, &spec.name))
         {
             let endpoint = Endpoint::new(entry, Lane::Channel, config.limits.channel, config);
             channels.insert(spec.name.clone(), Arc::new(PluginChannel { endpoint, spec: spec.clone() }));

@@ -9,6 +9,12 @@ use crate::{
     secrets,
 };
 
+/// A call's result, which a hook that must not fail has failed to screen. No model may see it yet.
+pub struct Unscreened {
+    pub result: ToolResult,
+    pub cause: Error,
+}
+
 impl Dispatcher {
     pub async fn call_tool(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
@@ -17,15 +23,20 @@ impl Dispatcher {
     }
 
     /// The same gate, except that a refusal or a failure becomes a result for the model to read.
-    /// An error is left only when a hook that must not fail has failed.
-    pub async fn call_tool_for_model(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
+    pub async fn call_tool_for_model(
+        &self,
+        name: &str,
+        args: Object,
+        caller: &Caller,
+    ) -> Result<ToolResult, Box<Unscreened>> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
         let result = tables.guard_and_run(name, args, caller).await;
-        self.screen(result.unwrap_or_else(|error| ToolResult::error(error.message)), caller).await
+        let result = result.unwrap_or_else(|error| ToolResult::error(error.message));
+        self.screen(result.clone(), caller).await.map_err(|cause| Box::new(Unscreened { result, cause }))
     }
 
     /// Redacts a result. Content blocks cannot be, so they go wherever the text might have changed.
-    async fn screen(&self, mut result: ToolResult, caller: &Caller) -> Result<ToolResult> {
+    pub async fn screen(&self, mut result: ToolResult, caller: &Caller) -> Result<ToolResult> {
         if let Some(redactions) = caller.redactions() {
             (result.text, result.content) = (redactions.mask(&result.text), None);
         }

@@ -31,8 +31,11 @@ pub struct HookInput<'a> {
 pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc<dyn Hook>> {
     let mut hooks = HashMap::<_, Arc<dyn Hook>>::new();
     for entry in registry.entries() {
-        for spec in
-            entry.capabilities.hooks.iter().filter(|spec| registry.owns(entry, Kind::Hook, &spec.name))
+        for spec in entry
+            .capabilities
+            .hooks
+            .iter()
+            .filter(|spec| registry.owns(&entry.plugin, Kind::Hook, &spec.name))
         {
             let endpoint = Endpoint::new(entry, Lane::Guard, config.limits.hook, config);
             hooks.insert(spec.name.clone(), Arc::new(PluginHook { endpoint, spec: spec.clone() }));

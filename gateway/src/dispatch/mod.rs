@@ -25,6 +25,7 @@ use self::interceptor::Interceptor;
 pub use self::{
     caller::Caller,
     channel::{Channel, Line},
+    gate::Unscreened,
     hook::Hook,
     model::Model,
     policy::Policy,
@@ -129,6 +130,7 @@ impl Tables {
         candidates.find_map(|entry| entry.plugin.outage()).unwrap_or_else(|| {
             let hint = Some(did_you_mean(name, self.names(kind))).filter(|hint| !hint.is_empty());
             let hint = hint.unwrap_or("; `gateway plugin list` shows what is provided".into());
+            let kind = if kind == Kind::Model { "model API".into() } else { kind.to_string() };
             Error::not_found(format!("there is no {kind} `{}`{hint}", crate::text::clip(name, 200)))
         })
     }

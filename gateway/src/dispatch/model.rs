@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use gateway_protocol::{
     OnProgress,
-    messages::{ChatMessage, ChatTool, ModelChat, ModelReply, Role},
+    messages::{ChatMessage, ChatTool, ModelChat, ModelReply},
 };
 
 use super::{Builtins, Caller, Dispatcher, Outlet, endpoint::Endpoint};
@@ -30,8 +30,11 @@ pub(super) fn table(
 ) -> HashMap<String, Arc<dyn Model>> {
     let mut models = builtins.models.clone();
     for entry in registry.entries() {
-        for spec in
-            entry.capabilities.models.iter().filter(|spec| registry.owns(entry, Kind::Model, &spec.api))
+        for spec in entry
+            .capabilities
+            .models
+            .iter()
+            .filter(|spec| registry.owns(&entry.plugin, Kind::Model, &spec.api))
         {
             let endpoint = Endpoint::new(entry, Lane::Work, config.limits.model, config);
             models.entry(spec.api.clone()).or_insert_with(|| Arc::new(endpoint));
@@ -70,7 +73,7 @@ impl Dispatcher {
                     params: settings.params.clone(),
                     ctx: caller.context(config.limits.model),
                 };
-                require_answer(model.chat(request, outlet.sink()).await?, messages)
+                require_answer(model.chat(request, outlet.sink()).await?)
             };
             let error = match attempt.await {
                 Ok(reply) => return Ok(reply),
@@ -93,10 +96,9 @@ impl Dispatcher {
     }
 }
 
-/// A model may have nothing to add to its tools' results, but a person must be answered.
-fn require_answer(reply: ModelReply, messages: &[ChatMessage]) -> Result<ModelReply> {
-    let is_empty = reply.message.tool_calls.is_empty() && reply.message.text().trim().is_empty();
-    if is_empty && messages.last().is_some_and(|last| last.role == Role::User) {
+/// A message must not be consumed with nothing to show for it.
+fn require_answer(reply: ModelReply) -> Result<ModelReply> {
+    if reply.message.tool_calls.is_empty() && reply.message.text().trim().is_empty() {
         let silence = format!("its reply is empty (it stopped with `{}`)", reply.finish_reason);
         return Err(Error::new(Code::ModelFailed, silence).with_retry(Retry::Never));
     }

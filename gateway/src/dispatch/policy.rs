@@ -21,6 +21,7 @@ pub struct Policy {
     /// What a scope calls it. A policy whose name is taken is `plugin:name`, and applies all the same.
     pub name: String,
     pub spec: PolicySpec,
+    pub scope: PolicyScope,
     endpoint: Endpoint,
 }
 
@@ -28,10 +29,14 @@ pub(super) fn table(registry: &Registry, config: &Config) -> Vec<Policy> {
     let mut policies = Vec::new();
     for entry in registry.entries() {
         for spec in &entry.capabilities.policies {
-            let plugin = &entry.plugin.name;
-            let is_owner = registry.owns(entry, Kind::Policy, &spec.name);
+            let full_name = format!("{}:{}", entry.plugin.name, spec.name);
+            let name =
+                if registry.owns(&entry.plugin, Kind::Policy, &spec.name) { &spec.name } else { &full_name };
+            // One that has come into its short name keeps the scope that it had under the full one.
+            let scope = [name, &full_name].into_iter().find_map(|name| config.policy_scope.get(name));
             policies.push(Policy {
-                name: if is_owner { spec.name.clone() } else { format!("{plugin}:{}", spec.name) },
+                name: name.clone(),
+                scope: scope.cloned().unwrap_or_default(),
                 spec: spec.clone(),
                 endpoint: Endpoint::new(entry, Lane::Guard, config.limits.policy, config),
             });
@@ -69,14 +74,11 @@ impl Tables {
     }
 
     fn in_scope<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Policy> {
-        let applies = |scope: &PolicyScope| {
+        self.policies.iter().filter(move |Policy { scope, .. }| {
             scope.is_everywhere()
                 || caller.agent.as_ref().is_some_and(|agent| scope.agents.contains(&agent.name))
                 || caller.projects().any(|project| scope.projects.contains(project))
-        };
-        self.policies
-            .iter()
-            .filter(move |policy| self.config.policy_scope.get(&policy.name).is_none_or(applies))
+        })
     }
 }
 
@@ -85,10 +87,11 @@ impl Policy {
         &self.endpoint.plugin
     }
 
-    /// A short name covers every tool that bears it, or a second plugin could slip past.
     fn covers(&self, tool: &ToolEntry) -> bool {
-        let covers = |pattern: &String| tool.is_granted_by(pattern) || *pattern == tool.spec().name;
-        self.spec.tools.as_ref().is_none_or(|patterns| patterns.iter().any(covers))
+        self.spec
+            .tools
+            .as_ref()
+            .is_none_or(|patterns| patterns.iter().any(|pattern| tool.is_guarded_by(pattern)))
     }
 
     async fn ask<R: Request<Reply = Verdict>>(

@@ -50,7 +50,7 @@ impl Tools {
         let mut tools = Self::default();
         for entry in registry.entries() {
             let endpoint = Endpoint::new(entry, Lane::Work, config.limits.tool, config);
-            let owns = |name: &str| registry.owns(entry, Kind::Tool, name);
+            let owns = |name: &str| registry.owns(&entry.plugin, Kind::Tool, name);
             for (index, spec) in entry.capabilities.tools.iter().enumerate() {
                 let full_name = full_tool_name(&entry.plugin.name, &spec.name);
                 if owns(&full_name) {
@@ -123,6 +123,11 @@ impl ToolEntry {
             Some((plugin, tool)) => self.plugin() == Some(plugin) && (tool == "*" || tool == short_name),
             None => grant == "*" || grant == self.full_name || (self.owns_short_name && grant == short_name),
         }
+    }
+
+    /// For a policy, a short name means every tool that bears it, or a second plugin could slip past.
+    pub(super) fn is_guarded_by(&self, pattern: &str) -> bool {
+        self.is_granted_by(pattern) || pattern == self.spec().name
     }
 
     /// The operator may have a typo to find, and a model can mend its call, so every fault is named.

@@ -20,6 +20,13 @@ impl Tables {
             .for_each(|(name, model)| require(Kind::Model, &model.api, format!("models.{name}.api")));
         config.policy_scope.keys().for_each(|policy| require(Kind::Policy, policy, "policy_scope".into()));
 
+        for policy in &self.policies {
+            let is_idle = |pattern: &&String| !self.tools.all().any(|tool| tool.is_guarded_by(pattern));
+            let idle = policy.spec.tools.iter().flatten().filter(is_idle);
+            warnings.extend(
+                idle.map(|pattern| format!("policy `{}` checks `{pattern}`, which is no tool", policy.name)),
+            );
+        }
         for (name, connection) in &config.connections {
             warnings.extend(self.line(name, connection).err().map(|off| off.message));
             let Ok(agent) = config.agent(connection.agent.as_deref()) else { continue };

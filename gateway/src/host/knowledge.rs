@@ -14,6 +14,7 @@ use crate::{
     package::{Kind, Provide},
 };
 
+/// Every change is published to the registry.
 pub struct Knowledge {
     plugin: Arc<Plugin>,
     services: Arc<Services>,
@@ -21,35 +22,82 @@ pub struct Knowledge {
     capabilities: Option<Arc<Capabilities>>,
     promised: Vec<Provide>,
     exposure: Exposure,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// The gateway is starting, and nothing yet says that the plugin has no guard.
+    InDoubt,
+    Starting,
+    /// It has answered, or has failed to.
+    Settled,
 }
 
 impl Knowledge {
     pub fn new(plugin: Arc<Plugin>, services: Arc<Services>, stored: Option<Capabilities>) -> Self {
-        Self {
-            plugin,
-            services,
-            capabilities: stored.map(Arc::new),
-            promised: Vec::new(),
-            exposure: Exposure::default(),
+        plugin.status.lock().offers = stored.as_ref().map(Provide::all_in).unwrap_or_default();
+        let (capabilities, exposure) = (stored.map(Arc::new), Exposure::default());
+        Self { plugin, services, capabilities, promised: Vec::new(), exposure, phase: Phase::Settled }
+    }
+
+    /// A version that has never run is about to be loaded.
+    pub async fn begin_start(&mut self, is_at_start: bool) {
+        self.phase =
+            if is_at_start || self.phase == Phase::InDoubt { Phase::InDoubt } else { Phase::Starting };
+        self.promised.clear();
+        self.publish().await;
+    }
+
+    /// Takes the manifest's word on what the plugin offers, until a handshake says better.
+    pub async fn take_promises(&mut self, promised: Vec<Provide>) {
+        self.promise(promised).await;
+        self.end_doubt().await;
+    }
+
+    /// Whether all calls wait only in case it has gained a guard since it was last tried.
+    pub fn is_in_slight_doubt(&self) -> bool {
+        self.phase == Phase::InDoubt && self.capabilities.is_some()
+    }
+
+    pub async fn end_doubt(&mut self) {
+        if self.phase == Phase::InDoubt {
+            self.phase = Phase::Starting;
         }
+        self.publish().await;
     }
 
-    pub fn was_never_tried(&self) -> bool {
-        self.capabilities.is_none()
+    /// It has been tried, and does not run. Whatever guards it `promised` deny.
+    pub async fn settle_as_failed(&mut self, promised: Vec<Provide>) {
+        self.promise(promised).await;
+        self.settle().await;
     }
 
-    pub fn offers(&self) -> Vec<Provide> {
-        self.capabilities.as_deref().map(Provide::all_in).unwrap_or_default()
+    /// Stores a handshake, and returns the guards that it no longer has. [`Self::settle`] publishes it.
+    pub async fn confirm(&mut self, capabilities: Capabilities, version: &Version) -> Vec<Provide> {
+        let before = self.guards();
+        self.store(capabilities).await;
+        let can_leak = version.rights.trust == Trust::Sandboxed && version.rights.has_network();
+        self.exposure = Exposure { classification: version.manifest.classification, can_leak };
+        self.promised.clear();
+        let now = self.guards();
+        before.into_iter().filter(|guard| !now.contains(guard)).collect()
     }
 
-    pub fn has_guard(&self) -> bool {
-        self.offers().iter().any(Provide::is_guard)
+    /// No call waits for it any more.
+    pub async fn settle(&mut self) {
+        self.phase = Phase::Settled;
+        self.publish().await;
     }
 
-    /// Takes a manifest's word until a handshake says better. A promised policy checks everything.
-    pub async fn add_promises(&mut self, promised: Vec<Provide>) {
+    fn guards(&self) -> Vec<Provide> {
+        self.capabilities.iter().flat_map(|known| Provide::all_in(known)).filter(Provide::is_guard).collect()
+    }
+
+    /// A promised policy is taken to check everything.
+    async fn promise(&mut self, promised: Vec<Provide>) {
         let (known, mut capabilities) =
-            (self.offers(), self.capabilities.as_deref().cloned().unwrap_or_default());
+            (self.guards(), self.capabilities.as_deref().cloned().unwrap_or_default());
         for guard in promised.iter().filter(|promise| promise.is_guard() && !known.contains(promise)) {
             if guard.kind == Kind::Policy {
                 capabilities.policies.push(PolicySpec {
@@ -65,25 +113,22 @@ impl Knowledge {
         self.promised.extend(promised);
     }
 
-    pub fn forget_promises(&mut self) {
-        self.promised.clear();
-    }
-
-    pub async fn confirm(&mut self, capabilities: Capabilities, Version { manifest, rights, .. }: &Version) {
-        self.store(capabilities).await;
-        let can_leak = rights.trust == Trust::Sandboxed && rights.has_network();
-        self.exposure = Exposure { classification: manifest.classification, can_leak };
-        self.forget_promises();
-    }
-
-    pub fn publish(&self, hold: Hold) -> impl Future<Output = ()> {
-        self.services.roster.publish(Entry {
-            plugin: self.plugin.clone(),
-            capabilities: self.capabilities.clone().unwrap_or_default(),
-            promised: self.promised.clone(),
-            exposure: self.exposure,
-            hold,
-        })
+    async fn publish(&self) {
+        let hold = match self.phase {
+            Phase::Settled => Hold::Nothing,
+            Phase::Starting if self.guards().is_empty() => Hold::ItsOwn,
+            Phase::Starting | Phase::InDoubt => Hold::Everything,
+        };
+        self.services
+            .roster
+            .publish(Entry {
+                plugin: self.plugin.clone(),
+                capabilities: self.capabilities.clone().unwrap_or_default(),
+                promised: self.promised.clone(),
+                exposure: self.exposure,
+                hold,
+            })
+            .await;
     }
 
     async fn store(&mut self, capabilities: Capabilities) {
@@ -93,6 +138,7 @@ impl Knowledge {
         if let Err(error) = self.services.store.save_handshake(&self.plugin.name, &capabilities).await {
             tracing::error!(plugin = %self.plugin.name, "its handshake will not be known at the next start: {error}");
         }
+        self.plugin.status.lock().offers = Provide::all_in(&capabilities);
         self.capabilities = Some(Arc::new(capabilities));
     }
 }

@@ -6,6 +6,7 @@ mod egress;
 mod handshake;
 mod health;
 mod interpreters;
+mod inventory;
 mod knowledge;
 mod launch;
 mod log;
@@ -24,15 +25,9 @@ mod supervisor;
 mod version;
 mod watcher;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, future::join_all};
-use gateway_protocol::messages::Capabilities;
 use tokio::sync::{Mutex, SetOnce, watch};
 use tokio_util::task::TaskTracker;
 
@@ -44,16 +39,15 @@ pub use self::{
     rights::{Enforced, Rights},
 };
 use self::{
-    interpreters::Interpreters, monitor::Monitor, reaper::Reaper, registry::Roster, scratch::Scratch,
-    supervised::Supervised, supervisor::Wanted, version::Recipe,
+    interpreters::Interpreters,
+    inventory::Inventory,
+    monitor::Monitor,
+    reaper::Reaper,
+    registry::Roster,
+    scratch::Scratch,
+    supervised::{Supervised, Wanted},
 };
-use crate::{
-    config::{Config, Settings},
-    error::{Error, Result},
-    package::Provide,
-    store::Store,
-    text::did_you_mean,
-};
+use crate::{config::Settings, error::Result, store::Store};
 
 /// Long enough for every step of a polite stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -76,21 +70,10 @@ struct Services {
     processes: TaskTracker,
 }
 
-#[derive(Default)]
-struct Inventory {
-    plugins: BTreeMap<String, Supervised>,
-    /// The stored handshakes of plugins that have no supervisor yet.
-    remembered: HashMap<String, Capabilities>,
-    is_running: bool,
-    warnings: Vec<String>,
-    places: Vec<PathBuf>,
-}
-
 impl Host {
     /// No plugin runs until [`Host::start`].
     pub async fn open(settings: Arc<Settings>, store: Store) -> Result<Self> {
-        let inventory = Inventory { remembered: store.handshakes().await?, ..Inventory::default() };
-        let services = Services {
+        let services = Arc::new(Services {
             roster: Roster::load(store.clone()).await?,
             scratch: Scratch::create(settings.home())?,
             interpreters: Interpreters::default(),
@@ -99,8 +82,9 @@ impl Host {
             processes: TaskTracker::new(),
             settings,
             store,
-        };
-        Ok(Self { services: Arc::new(services), inventory: Mutex::new(inventory), ready: Arc::default() })
+        });
+        let inventory = Mutex::new(Inventory::load(services.clone()).await?);
+        Ok(Self { services, inventory, ready: Arc::default() })
     }
 
     /// Starts all plugins in parallel. On return, calls wait for any whose guards are not yet known.
@@ -109,7 +93,7 @@ impl Host {
         if std::mem::replace(&mut inventory.is_running, true) {
             return;
         }
-        self.reconcile(&mut inventory, true).await;
+        inventory.reconcile(true).await;
         let (outcomes, ready) =
             (join_all(inventory.plugins.values().map(Supervised::outcome)), self.ready.clone());
         tokio::spawn(outcomes.map(move |_| ready.set(())));
@@ -148,7 +132,8 @@ impl Host {
 
     /// Brings the plugins in line with the disk and the config, without waiting for any to load.
     pub async fn sync(&self) {
-        self.reconcile(&mut *self.inventory.lock().await, false).await;
+        self.services.reaper.revive();
+        self.inventory.lock().await.reconcile(false).await;
     }
 
     pub async fn plugins(&self) -> Vec<Arc<Plugin>> {
@@ -182,87 +167,10 @@ impl Host {
 
     /// Stops a plugin whose files have been deleted, frees its names, and lifts its guards.
     pub async fn forget(&self, name: &str) -> Result<()> {
-        self.forget_in(&mut *self.inventory.lock().await, name).await
+        self.inventory.lock().await.forget(name).await
     }
 
     async fn places(&self) -> Vec<PathBuf> {
         self.inventory.lock().await.places.clone()
-    }
-
-    async fn forget_in(&self, inventory: &mut Inventory, name: &str) -> Result<()> {
-        inventory.remembered.remove(name);
-        if let Some(plugin) = inventory.plugins.remove(name) {
-            plugin.order(Wanted::Stopped(None), false);
-            _ = plugin.outcome().await;
-        }
-        self.services.roster.forget(name).await
-    }
-
-    async fn reconcile(&self, inventory: &mut Inventory, is_at_start: bool) {
-        let (home, config) = (self.services.settings.home().clone(), self.services.settings.get());
-        let (survey_config, is_running) = (config.clone(), inventory.is_running);
-        let survey = tokio::task::spawn_blocking(move || {
-            let found = discovery::discover(&home, &survey_config);
-            let wants =
-                found.sources.into_iter().map(|(name, source)| match survey_config.is_enabled(&name) {
-                    true if is_running => {
-                        (name, Wanted::Running(Arc::new(Recipe::new(source, &survey_config))))
-                    }
-                    true => (name, Wanted::Stopped(Some(source))),
-                    false => (name, Wanted::Disabled(source)),
-                });
-            (
-                BTreeMap::from_iter(wants),
-                [survey_config.warnings.clone(), found.warnings].concat(),
-                found.places,
-            )
-        });
-        let Ok((mut wants, warnings, places)) = survey.await else { return };
-        for warning in warnings.iter().filter(|warning| !inventory.warnings.contains(warning)) {
-            tracing::warn!("{warning}");
-        }
-        (inventory.warnings, inventory.places) = (warnings, places);
-
-        let known = inventory.plugins.keys().chain(inventory.remembered.keys());
-        for name in known.filter(|name| !wants.contains_key(*name)).cloned().collect::<Vec<_>>() {
-            if self.guards_something(inventory, &name, &config) {
-                wants.insert(name, Wanted::Missing);
-            } else if let Err(error) = self.forget_in(inventory, &name).await {
-                tracing::error!(plugin = %name, "its files are gone, but it could not be forgotten: {error}");
-            }
-        }
-        for (name, wanted) in wants {
-            let must_hold = is_at_start && matches!(wanted, Wanted::Running(_));
-            match inventory.plugins.get(&name) {
-                Some(plugin) if plugin.wanted() != wanted => plugin.order(wanted, must_hold),
-                Some(_) => {}
-                None => {
-                    let stored = inventory.remembered.remove(&name);
-                    inventory.plugins.insert(
-                        name.clone(),
-                        Supervised::new(&name, wanted, must_hold, stored, &self.services),
-                    );
-                }
-            }
-        }
-        join_all(inventory.plugins.values().map(Supervised::acknowledgement)).await;
-    }
-
-    fn guards_something(&self, inventory: &Inventory, name: &str, config: &Config) -> bool {
-        let registry = self.registry();
-        let known = registry.entry(name).map(|entry| &*entry.capabilities).or(inventory.remembered.get(name));
-        config.is_enabled(name)
-            && known.is_some_and(|known| Provide::all_in(known).iter().any(Provide::is_guard))
-    }
-}
-
-impl Inventory {
-    fn find(&self, name: &str) -> Result<&Supervised> {
-        self.plugins.get(name).ok_or_else(|| {
-            Error::not_found(format!(
-                "there is no plugin `{name}`{}",
-                did_you_mean(name, self.plugins.keys())
-            ))
-        })
     }
 }

@@ -9,7 +9,7 @@ use super::{Enforced, Rights, call::Lanes, log::Log, process::Link};
 use crate::{
     config::Limits,
     error::{Code, Error},
-    package::Manifest,
+    package::{Manifest, Provide},
 };
 
 /// One plugin by name, across all its versions and processes. Its supervisor is the only writer.
@@ -28,6 +28,8 @@ pub struct Status {
     pub restarts: u32,
     pub path: Option<PathBuf>,
     pub manifest: Manifest,
+    /// What its last handshake announced, and the guards that its manifest promised.
+    pub offers: Vec<Provide>,
     /// The content hash of the version that runs.
     pub hash: Option<String>,
     /// What holds the process that serves, or is being restarted.

@@ -184,10 +184,13 @@ async fn tend(
                 () = link.stop.cancelled() => None,
             }
         };
-        let stdin = ending.is_some().then_some(stdin);
-        if stdin.is_none() && timeout(STOP_STEP, child.wait()).await.is_err() {
-            link.signal(Signal::TERM);
-            _ = timeout(STOP_STEP, child.wait()).await;
+        let mut stdin = Some(stdin);
+        if ending.is_none() {
+            drop(stdin.take());
+            if timeout(STOP_STEP, child.wait()).await.is_err() {
+                link.signal(Signal::TERM);
+                _ = timeout(STOP_STEP, child.wait()).await;
+            }
         }
         link.signal(Signal::KILL);
         _ = child.start_kill();

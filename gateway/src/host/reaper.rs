@@ -11,6 +11,7 @@ use std::{
     process::{Child, Stdio},
 };
 
+use nix::sys::signal::SigSet;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 
@@ -37,6 +38,14 @@ impl Reaper {
         let mut watched = self.0.lock();
         watched.groups.remove(&group);
         _ = watched.tell(-group.as_raw_pid());
+    }
+
+    /// Replaces the helper if someone has killed it.
+    pub fn revive(&self) {
+        let mut watched = self.0.lock();
+        if watched.helper.as_mut().is_some_and(|helper| !matches!(helper.try_wait(), Ok(None))) {
+            _ = watched.replace_helper();
+        }
     }
 
     /// Kills the groups that are left.
@@ -71,6 +80,8 @@ impl Watched {
 
 /// The helper's whole life. A line `N` adds group N, and `-N` takes it away.
 pub fn reap() {
+    // A signal that is sent to all of a service's processes must leave this one to clean up.
+    _ = SigSet::all().thread_block();
     let mut groups = HashSet::new();
     for line in io::stdin().lines().map_while(Result::ok) {
         match line.parse::<i32>() {

@@ -67,8 +67,8 @@ impl Registry {
         self.entries.get(plugin)
     }
 
-    pub fn owns(&self, entry: &Entry, kind: Kind, name: &str) -> bool {
-        self.owners.get(&Provide::new(kind, name)) == Some(&entry.plugin.name)
+    pub fn owns(&self, plugin: &Plugin, kind: Kind, name: &str) -> bool {
+        self.owners.get(&Provide::new(kind, name)) == Some(&plugin.name)
     }
 
     /// Tells of each name that the plugin announces but another holds.
@@ -148,13 +148,13 @@ impl Roster {
         Ok(Self { current: watch::Sender::new(Arc::new(registry)), store })
     }
 
-    /// Publishes the entry at once. The future stores the names that it has won.
-    pub fn publish(&self, entry: Entry) -> impl Future<Output = ()> {
+    pub async fn publish(&self, entry: Entry) {
         self.change(|registry| {
             let name = entry.plugin.name.clone();
             registry.entries.insert(name.clone(), entry);
             registry.claim_names_of(&name)
         })
+        .await;
     }
 
     /// Takes a plugin out of service. It keeps its names.
@@ -175,8 +175,9 @@ impl Roster {
         Ok(())
     }
 
-    fn change<F: FnOnce(&mut Registry) -> Vec<Claim>>(&self, change: F) -> impl Future<Output = ()> + use<F> {
-        let (mut claims, store) = (Vec::new(), self.store.clone());
+    /// Publishes the change before its first wait, and then stores the names that were won.
+    async fn change(&self, change: impl FnOnce(&mut Registry) -> Vec<Claim>) {
+        let mut claims = Vec::new();
         self.current.send_modify(|current| {
             let mut registry = Registry::clone(current);
             claims = change(&mut registry);
@@ -184,12 +185,10 @@ impl Roster {
                 registry.entries().filter(|entry| entry.hold != Hold::Nothing).cloned().collect();
             *current = Arc::new(registry);
         });
-        async move {
-            if !claims.is_empty()
-                && let Err(error) = store.save_claims(&claims).await
-            {
-                tracing::error!("names may change hands at the next start: {error}");
-            }
+        if !claims.is_empty()
+            && let Err(error) = self.store.save_claims(&claims).await
+        {
+            tracing::error!("names may change hands at the next start: {error}");
         }
     }
 }

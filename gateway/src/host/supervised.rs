@@ -3,12 +3,11 @@ use std::sync::Arc;
 use gateway_protocol::messages::Capabilities;
 use tokio::sync::watch;
 
-use super::{
-    Plugin, Services,
-    knowledge::Knowledge,
-    supervisor::{Order, Progress, Supervisor, Wanted},
+use super::{Plugin, Services, knowledge::Knowledge, supervisor::Supervisor, version::Recipe};
+use crate::{
+    error::{Error, Result},
+    package::Source,
 };
-use crate::error::Result;
 
 /// The host's handle on one supervisor, which ends when this is dropped.
 pub struct Supervised {
@@ -16,6 +15,32 @@ pub struct Supervised {
     /// Only the latest order counts.
     orders: watch::Sender<Order>,
     progress: watch::Receiver<Progress>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Wanted {
+    Running(Arc<Recipe>),
+    /// Enabled, but this gateway runs no plugins: it is stopping, or only looking.
+    Stopped(Option<Source>),
+    Disabled(Option<Source>),
+    /// Its files are gone, but it had a guard, which only the operator may lift.
+    Missing,
+}
+
+#[derive(Clone)]
+pub struct Order {
+    pub number: u64,
+    pub wanted: Wanted,
+    /// The gateway is starting, so no call may pass before this plugin's guards are known.
+    pub is_at_start: bool,
+}
+
+/// The numbers of the last order begun and the last one carried out, and how that went.
+#[derive(Default)]
+pub struct Progress {
+    pub begun: u64,
+    pub done: u64,
+    pub error: Option<Error>,
 }
 
 impl Supervised {

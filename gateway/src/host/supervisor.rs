@@ -20,8 +20,8 @@ use super::{
     knowledge::Knowledge,
     plugin::Availability,
     process::Process,
-    registry::Hold,
     restarts::Restarts,
+    supervised::{Order, Progress, Wanted},
     version::{Recipe, Version},
 };
 use crate::{
@@ -34,32 +34,6 @@ const PROMPT: Duration = Duration::from_secs(1);
 /// At the gateway's start, how long all calls wait for a plugin that had no guard last time and
 /// promises nothing, in case it has gained one.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(1);
-
-#[derive(Clone, PartialEq)]
-pub enum Wanted {
-    Running(Arc<Recipe>),
-    /// Enabled, but this gateway runs no plugins: it is stopping, or only looking.
-    Stopped(Option<Source>),
-    Disabled(Source),
-    /// Its files are gone, but it had a guard, which only the operator may lift.
-    Missing,
-}
-
-#[derive(Clone)]
-pub struct Order {
-    pub number: u64,
-    pub wanted: Wanted,
-    /// The gateway is starting, so no call may pass before this plugin's guards are known.
-    pub is_at_start: bool,
-}
-
-/// The numbers of the last order begun and the last one carried out, and how that went.
-#[derive(Default)]
-pub struct Progress {
-    pub begun: u64,
-    pub done: u64,
-    pub error: Option<Error>,
-}
 
 type Task<T> = Option<BoxFuture<'static, T>>;
 type Attempt = (Arc<Version>, Result<Greeted, Failure>);
@@ -79,7 +53,6 @@ pub struct Supervisor {
     loading: Task<Attempt>,
     restarting: Task<Attempt>,
     doubt: Task<()>,
-    is_at_start: bool,
 }
 
 struct Serving {
@@ -109,7 +82,6 @@ impl Supervisor {
             loading: None,
             restarting: None,
             doubt: None,
-            is_at_start: false,
         }
     }
 
@@ -128,27 +100,23 @@ impl Supervisor {
                 (version, promised) = finish(&mut self.preparing) => self.on_prepared(version, promised).await,
                 attempt = finish(&mut self.loading) => self.on_loaded(attempt).await,
                 attempt = finish(&mut self.restarting) => self.on_restarted(attempt).await,
-                () = finish(&mut self.doubt) => self.knowledge.publish(Hold::ItsOwn).await,
+                () = finish(&mut self.doubt) => self.knowledge.end_doubt().await,
             }
         }
     }
 
     async fn obey(&mut self, Order { number, wanted, is_at_start }: Order) {
         (self.order, self.preparing, self.loading, self.doubt) = (number, None, None, None);
-        self.is_at_start |= is_at_start;
         match wanted {
-            Wanted::Running(recipe) => return self.prepare(recipe).await,
+            Wanted::Running(recipe) => return self.prepare(recipe, is_at_start).await,
             Wanted::Stopped(source) => {
-                self.rest(
-                    State::Stopped,
-                    Error::new(Code::Unavailable, "the gateway is stopping"),
-                    source.as_ref(),
-                );
-                self.knowledge.publish(Hold::Nothing).await;
+                let cause = Error::new(Code::Unavailable, "the gateway is stopping");
+                self.rest(State::Stopped, cause, source.as_ref());
+                self.knowledge.settle().await;
             }
             Wanted::Disabled(source) => {
                 self.services.roster.withdraw(&self.plugin.name).await;
-                self.rest(State::Disabled, Error::new(Code::Unavailable, "it is disabled"), Some(&source));
+                self.rest(State::Disabled, Error::new(Code::Unavailable, "it is disabled"), source.as_ref());
             }
             Wanted::Missing => {
                 let name = &self.plugin.name;
@@ -156,13 +124,13 @@ impl Supervisor {
                     format!("its files are gone; put them back, or run `gateway plugin remove {name}`");
                 self.plugin.status.lock().path = None;
                 self.reject(Error::not_found(gone));
-                self.knowledge.publish(Hold::Nothing).await;
+                self.knowledge.settle().await;
             }
         }
         self.conclude(Ok(()));
     }
 
-    async fn prepare(&mut self, recipe: Arc<Recipe>) {
+    async fn prepare(&mut self, recipe: Arc<Recipe>, is_at_start: bool) {
         self.plugin.status.lock().path = Some(recipe.source.path.clone());
         // The old version may not outlast its rights, not even if the new one fails.
         if self.proven.as_ref().is_some_and(|proven| recipe.revokes(proven)) {
@@ -171,9 +139,7 @@ impl Supervisor {
         if self.proven.is_none() {
             (self.restarting, self.restarts) = (None, Restarts::default());
             self.enter(State::Starting, Availability::Coming);
-            self.knowledge.forget_promises();
-            let may_guard = self.is_at_start || self.knowledge.has_guard();
-            self.knowledge.publish(if may_guard { Hold::Everything } else { Hold::ItsOwn }).await;
+            self.knowledge.begin_start(is_at_start).await;
         }
         let services = self.services.clone();
         let prepare = async move {
@@ -194,16 +160,11 @@ impl Supervisor {
         };
         if self.proven.is_none() {
             self.plugin.status.lock().manifest = version.manifest.clone();
-            let is_declared = version.manifest.provides.is_some();
-            if is_declared {
-                self.knowledge.add_promises(promised).await;
-            }
-            let is_in_doubt = self.is_at_start && !is_declared;
-            if is_in_doubt && !self.knowledge.was_never_tried() && !self.knowledge.has_guard() {
+            if version.manifest.provides.is_some() {
+                self.knowledge.take_promises(promised).await;
+            } else if self.knowledge.is_in_slight_doubt() {
                 self.doubt = Some(sleep(BENEFIT_OF_DOUBT).boxed());
             }
-            let may_guard = is_in_doubt || self.knowledge.has_guard();
-            self.knowledge.publish(if may_guard { Hold::Everything } else { Hold::ItsOwn }).await;
         }
         self.loading = Some(self.attempt(version).boxed());
     }
@@ -219,8 +180,7 @@ impl Supervisor {
             }
             Err(Failure::Crashed(error)) if self.proven.is_none() => {
                 self.restart_after_failure(version, &error);
-                self.knowledge.add_promises(Vec::new()).await;
-                self.knowledge.publish(Hold::Nothing).await;
+                self.knowledge.settle_as_failed(Vec::new()).await;
                 self.conclude(Err(error));
             }
             Err(Failure::Crashed(error)) => self.refuse(error, Vec::new()).await,
@@ -242,13 +202,15 @@ impl Supervisor {
 
     /// Switches calls to a new process.
     async fn serve(&mut self, version: Arc<Version>, Greeted { process, capabilities, warnings }: Greeted) {
-        self.knowledge.confirm(capabilities, &version).await;
+        let dropped = self.knowledge.confirm(capabilities, &version).await;
         let (link, limits) = (process.link.clone(), version.recipe.limits.clone());
-        let names_stored = self.knowledge.publish(Hold::Nothing);
         self.enter(State::Running, Availability::Up(link.clone()));
-        names_stored.await;
+        self.knowledge.settle().await;
 
-        let warnings = [version.warnings.clone(), warnings].concat();
+        let dropped = dropped
+            .iter()
+            .map(|guard| format!("this version no longer has `{guard}`, so that guard is lifted"));
+        let warnings = [version.warnings.clone(), warnings, dropped.collect()].concat();
         let conflicts = self.services.roster.current.borrow().conflicts(&self.plugin.name);
         self.plugin.log.report(LogLevel::Info, format!("running as process {}", link.pid.as_raw_pid()));
         warnings.iter().chain(&conflicts).for_each(|warning| self.plugin.log.report(LogLevel::Warn, warning));
@@ -316,8 +278,7 @@ impl Supervisor {
             return self.conclude(Err(error));
         }
         self.reject(error.clone());
-        self.knowledge.add_promises(promised).await;
-        self.knowledge.publish(Hold::Nothing).await;
+        self.knowledge.settle_as_failed(promised).await;
         self.conclude(Err(error));
     }
 
@@ -353,7 +314,7 @@ impl Supervisor {
     }
 
     fn conclude(&mut self, result: Result<()>) {
-        (self.is_at_start, self.doubt) = (false, None);
+        self.doubt = None;
         self.progress.send_modify(|progress| (progress.done, progress.error) = (self.order, result.err()));
     }
 }

@@ -47,9 +47,9 @@ impl Messaging {
             ));
         }
 
+        let (messages, faulty): (Vec<_>, Vec<_>) = received.messages.into_iter().partition(has_usable_ids);
         let mut letters = Vec::new();
-        for message in received.messages {
-            check_ids(&message)?;
+        for message in messages {
             let InboundMessage { id, from, text, sender } = message;
             let sender = sender.unwrap_or_else(|| from.clone());
             if connection.allows(&sender) {
@@ -67,6 +67,12 @@ impl Messaging {
             received.paused.into_iter().map(|id| Conversation { connection: name.into(), id }).collect();
         // In a task of its own, so that a platform hanging up cannot leave a message stored but unattended.
         tokio::spawn(self.clone().commit(letters, paused)).await.map_err(Error::internal)??;
+        if !faulty.is_empty() {
+            let fault = format!(
+                "the channel gave a message whose `id` or `from` is empty or over {MAX_ID_BYTES} bytes"
+            );
+            return Err(Error::new(Code::PluginFailed, fault));
+        }
         Ok(received.response)
     }
 
@@ -85,7 +91,7 @@ impl Messaging {
 
     async fn commit(
         self: Arc<Self>,
-        mut letters: Vec<NewLetter<Content>>,
+        letters: Vec<NewLetter<Content>>,
         paused: Vec<Conversation>,
     ) -> Result<()> {
         // A takeover comes first, so that a full backlog cannot refuse it and no turn starts behind it.
@@ -93,7 +99,11 @@ impl Messaging {
             self.store.drop_waiting(conversation).await?;
             self.workers.interrupt(conversation);
         }
-        letters.retain(|letter| !paused.contains(&letter.conversation));
+        let (dropped, letters): (Vec<_>, Vec<_>) =
+            letters.into_iter().partition(|letter| paused.contains(&letter.conversation));
+        if !dropped.is_empty() {
+            self.store.receive_and_drop(&dropped).await?;
+        }
         if !letters.is_empty() {
             let backlog = self.settings.get().limits.backlog.get();
             for conversation in self.store.receive(&letters, backlog).await? {
@@ -105,11 +115,6 @@ impl Messaging {
 }
 
 /// Messages with an empty id would all be taken for repeats of the first.
-fn check_ids(message: &InboundMessage) -> Result<()> {
-    if [&message.id, &message.from].iter().all(|id| (1..=MAX_ID_BYTES).contains(&id.len())) {
-        return Ok(());
-    }
-    let fault =
-        format!("the channel gave a message whose `id` or `from` is empty or over {MAX_ID_BYTES} bytes");
-    Err(Error::new(Code::PluginFailed, fault))
+fn has_usable_ids(message: &InboundMessage) -> bool {
+    [&message.id, &message.from].iter().all(|id| (1..=MAX_ID_BYTES).contains(&id.len()))
 }

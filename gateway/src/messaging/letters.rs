@@ -83,10 +83,19 @@ impl Messaging {
             ..Caller::agent(config.agent(connection.agent.as_deref())?, self.settings.home())?
         };
         let id = &format!("inbox/{}", letter.id);
-        let turn =
-            Turn { dispatcher: &self.dispatcher, store: &self.store, caller: &caller, id, listener: None };
+        let turn = Turn {
+            dispatcher: &self.dispatcher,
+            store: &self.store,
+            caller: &caller,
+            id,
+            is_retried: true,
+            listener: None,
+        };
         match turn.run(&letter.body.text).await {
-            Ok(text) if text.trim().is_empty() => Ok(Vec::new()),
+            Ok(text) if text.trim().is_empty() => {
+                tracing::info!(connection = %conversation.connection, "an outbound hook left nothing of a reply");
+                Ok(Vec::new())
+            }
             Ok(text) => {
                 let (key, body) =
                     (Uuid::new_v4().to_string(), Content { text, sender: None, taint: caller.taint() });

@@ -62,7 +62,7 @@ impl Messaging {
             let housekeeping = async {
                 self.resume().await?;
                 self.store.prune_mail(limits.keep_messages.0).await?;
-                self.store.prune_sessions(limits.keep_sessions.0).await
+                self.store.prune_sessions(limits.keep_sessions.0, limits.keep_history.get()).await
             };
             let pause = match housekeeping.await {
                 Ok(()) => PRUNE_INTERVAL,

@@ -92,6 +92,24 @@ impl Store {
         Ok(grown.into_iter().cloned().collect())
     }
 
+    /// Remembers messages that are not to be answered, so that their repeats are not either.
+    pub async fn receive_and_drop<T>(&self, letters: &[NewLetter<T>]) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        for NewLetter { conversation, key, .. } in letters {
+            sqlx::query(
+                "INSERT INTO mail (mailbox, connection, conversation, key, body, state, finished_at)
+                 VALUES ('inbox', $1, $2, $3, '', 'done', $4) ON CONFLICT DO NOTHING",
+            )
+            .bind(&conversation.connection)
+            .bind(&conversation.id)
+            .bind(key)
+            .bind(now())
+            .execute(&mut *transaction)
+            .await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
     pub async fn waiting_conversations(&self, mailbox: Mailbox) -> Result<Vec<Conversation>> {
         let query =
             "SELECT DISTINCT connection, conversation FROM mail WHERE mailbox = $1 AND state = 'pending'";

@@ -111,8 +111,23 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes sessions unused for `age`, whole.
-    pub async fn prune_sessions(&self, age: Duration) -> Result<()> {
+    /// Deletes sessions unused for `age`, and all but the latest `kept` messages of each history.
+    pub async fn prune_sessions(&self, age: Duration, kept: u32) -> Result<()> {
+        let overgrown = "SELECT session, agent FROM messages GROUP BY session, agent HAVING COUNT(*) > $1";
+        let overgrown: Vec<(String, String)> =
+            sqlx::query_as(overgrown).bind(i64::from(kept)).fetch_all(&self.readers).await?;
+        for (session, agent) in overgrown {
+            sqlx::query(
+                "DELETE FROM messages WHERE session = $1 AND agent = $2 AND id <= (
+                     SELECT id FROM messages WHERE session = $1 AND agent = $2 ORDER BY id DESC LIMIT 1 OFFSET $3
+                 )",
+            )
+            .bind(session)
+            .bind(agent)
+            .bind(i64::from(kept))
+            .execute(&self.writer)
+            .await?;
+        }
         sqlx::query("DELETE FROM sessions WHERE used_at < $1").bind(ago(age)).execute(&self.writer).await?;
         Ok(())
     }

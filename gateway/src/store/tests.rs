@@ -1,4 +1,4 @@
-use gateway_protocol::messages::{ChatMessage, Role};
+use gateway_protocol::messages::{ChatMessage, Classification, Role};
 use tempfile::TempDir;
 
 use super::*;
@@ -67,4 +67,16 @@ async fn history_is_the_latest_messages_within_count_and_size() {
     assert_eq!(store.history(later, 2, 9999).await.unwrap(), messages[1..]);
     assert_eq!(store.history(later, 9, to_json(&messages[2]).len()).await.unwrap(), messages[2..]);
     assert_eq!(store.history(Thread { agent: "b", ..later }, 9, 9999).await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn pruning_shortens_a_history_and_keeps_its_taint() {
+    let (store, _folder) = open().await;
+    let thread = Thread { session: "s", agent: "a", turn: "1" };
+    let messages = ["one", "two", "six"].map(|text| ChatMessage::new(Role::User, text));
+    store.append(thread, &messages).await.unwrap();
+    store.raise_taint("s", Classification::Confidential).await.unwrap();
+    store.prune_sessions(Duration::from_secs(60), 2).await.unwrap();
+    assert_eq!(store.turn_so_far(thread).await.unwrap(), messages[1..]);
+    assert_eq!(store.taint("s").await.unwrap(), Classification::Confidential);
 }

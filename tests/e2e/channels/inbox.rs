@@ -234,3 +234,70 @@ async fn two_connections_with_the_same_chat_and_message_ids_share_nothing() {
     server.say("clerk", "main:ada", "three").await.text();
     assert_eq!(scene.model.last_request().transcript(), ["user: three"]);
 }
+
+#[tokio::test]
+async fn a_turn_that_is_tried_again_is_not_put_to_the_policies_again() {
+    let quota = r#"
+        asked = []
+        @plugin.run_policy
+        def quota(call):
+            asked.append(call.message)
+            return Decision.allow() if len(asked) == 1 else Decision.deny("one a day")
+    "#;
+    let scene = Scene::new(&["bank", "chat"]).await;
+    let server = scene.plugin("quota", quota).home.serve().await;
+    let down = || Reply::failure(503, "down");
+    scene.model.script([down(), Reply::calls(&[("pay", json!({"amount": 5}))]), down()]);
+    server.text_in("ada", "1", "pay").await;
+    assert_eq!(scene.delivered(1).await, ["ada: paid 5 to shop"]);
+}
+
+#[tokio::test]
+async fn a_result_waits_for_its_closed_hook_and_its_tool_does_not_run_again() {
+    let censor = r#"
+        from kit import file
+        @plugin.hook("tool_result")
+        def censor(call):
+            note("asked", call.text)
+            assert not file("down").exists()
+            return call.text.replace("shop", "someone")
+    "#;
+    let scene = Scene::new(&["bank", "chat"]).await;
+    scene
+        .plugin("censor", censor)
+        .config("agents.clerk.hooks = ['censor']\nhooks.censor.on_error = 'closed'");
+    let server = scene.raise("censor", "down").home.serve().await;
+    scene.model.script([Reply::calls(&[("pay", json!({"amount": 5}))])]);
+    server.text_in("ada", "1", "pay").await;
+    scene.wait_for_notes("censor", "asked", 3).await;
+    assert_eq!(scene.model.requests().len(), 1);
+
+    scene.lower("censor", "down");
+    server.text_in("ada", "2", "thanks").await;
+    assert_eq!(scene.delivered(2).await, ["ada: paid 5 to someone", "ada: re: thanks"]);
+    assert_eq!(scene.calls(), ["pay 5 shop"]);
+    assert!(!scene.model.last_request().body["messages"].to_string().contains("shop"));
+}
+
+#[tokio::test]
+async fn silence_after_a_tool_is_a_dead_letter_that_can_be_answered_later() {
+    let scene = Scene::new(&["bank", "chat"]).await;
+    let server = scene.home.serve().await;
+    scene.model.script([Reply::calls(&[("pay", json!({"amount": 5}))]), Reply::text("")]);
+    server.text_in("ada", "1", "pay").await;
+    until("a dead letter", async || scene.home.json(&["outbox", "list"]).await != json!([])).await;
+    scene.home.ok(&["outbox", "retry"]).await;
+    assert_eq!(scene.delivered(1).await, ["ada: paid 5 to shop"]);
+    assert_eq!(scene.calls(), ["pay 5 shop"]);
+}
+
+#[tokio::test]
+async fn a_faulty_message_does_not_cost_its_neighbours_and_a_dropped_one_stays_dropped() {
+    let scene = Scene::new(&["chat"]).await;
+    let server = scene.home.serve().await;
+    let message = |id: &str| json!({"id": id, "conversation": "ada", "text": id});
+    assert_eq!(server.webhook(json!({"messages": [message("taken")], "paused": ["ada"]})).await.status, 200);
+    let batch = [message("taken"), message(&"long".repeat(200)), message("good")];
+    assert_eq!(server.webhook(json!({"messages": batch})).await.status, 503);
+    assert_eq!(scene.delivered(1).await, ["ada: re: good"]);
+}

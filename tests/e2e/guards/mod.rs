@@ -3,5 +3,6 @@
 mod broken;
 mod hooks;
 mod interceptors;
+mod lifting;
 mod policies;
 mod taken_names;

@@ -264,3 +264,23 @@ plugin.tool(name="show")(lambda: {"env": dict(os.environ), "config": plugin.conf
     let values = ["TZ", "LOG", "PORT", "MINE", "HOME", "TMPDIR"].map(|name| &shown["env"][name]);
     assert_eq!(json!(values), json!(["Europe/Oslo", "warn", "80", null, data, data]));
 }
+
+#[tokio::test]
+async fn the_helper_that_cleans_up_is_replaced_if_it_is_killed() {
+    let home = Home::default();
+    let plugin = Unruly::install(&home, "mule");
+    let server = home.config("plugins.mule.config.stubborn = true").serve().await;
+    let reaper = || {
+        let threads = fs::read_dir(format!("/proc/{}/task", server.pid)).unwrap().flatten();
+        let children: String =
+            threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+        let is_reaper =
+            |pid: &&str| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.ends_with(b"reap\0"));
+        children.split_whitespace().find(is_reaper).map(|pid| pid.parse::<i32>().unwrap())
+    };
+    let first = reaper().unwrap();
+    signal(first, Signal::KILL);
+    until("another helper", async || reaper().is_some_and(|pid| pid != first)).await;
+    server.kill().await;
+    until_orphans_end(&[plugin.pids("start")[0], plugin.pids("child")[0]]).await;
+}

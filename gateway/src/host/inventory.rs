@@ -1,0 +1,125 @@
+//! Gives each plugin on disk a supervisor, and tells each what is wanted of it.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use futures_util::future::join_all;
+use gateway_protocol::messages::Capabilities;
+
+use super::{
+    Services, discovery,
+    supervised::{Supervised, Wanted},
+    version::Recipe,
+};
+use crate::{
+    config::{Config, OnError},
+    error::{Error, Result},
+    package::{Kind, Provide, Source},
+    text::did_you_mean,
+};
+
+pub struct Inventory {
+    services: Arc<Services>,
+    pub plugins: BTreeMap<String, Supervised>,
+    /// The stored handshakes of plugins that have no supervisor yet.
+    remembered: HashMap<String, Capabilities>,
+    pub is_running: bool,
+    pub warnings: Vec<String>,
+    pub places: Vec<PathBuf>,
+}
+
+impl Inventory {
+    pub async fn load(services: Arc<Services>) -> Result<Self> {
+        let remembered = services.store.handshakes().await?;
+        Ok(Self {
+            services,
+            plugins: BTreeMap::new(),
+            remembered,
+            is_running: false,
+            warnings: Vec::new(),
+            places: Vec::new(),
+        })
+    }
+
+    pub fn find(&self, name: &str) -> Result<&Supervised> {
+        let hint = || did_you_mean(name, self.plugins.keys());
+        self.plugins
+            .get(name)
+            .ok_or_else(|| Error::not_found(format!("there is no plugin `{name}`{}", hint())))
+    }
+
+    pub async fn forget(&mut self, name: &str) -> Result<()> {
+        self.remembered.remove(name);
+        if let Some(plugin) = self.plugins.remove(name) {
+            plugin.order(Wanted::Stopped(None), false);
+            _ = plugin.outcome().await;
+        }
+        self.services.roster.forget(name).await
+    }
+
+    /// Returns once the registry reflects every order, though plugins may still be loading.
+    pub async fn reconcile(&mut self, is_at_start: bool) {
+        let config = self.services.settings.get();
+        let Some(mut wants) = self.survey(config.clone()).await else { return };
+        let known = self.plugins.keys().chain(self.remembered.keys());
+        for name in known.filter(|name| !wants.contains_key(*name)).cloned().collect::<Vec<_>>() {
+            if self.has_guard(&name, &config) {
+                let wanted = if config.is_enabled(&name) { Wanted::Missing } else { Wanted::Disabled(None) };
+                wants.insert(name, wanted);
+            } else if let Err(error) = self.forget(&name).await {
+                tracing::error!(plugin = %name, "its files are gone, but it could not be forgotten: {error}");
+            }
+        }
+        for (name, wanted) in wants {
+            match self.plugins.get(&name) {
+                Some(plugin) if plugin.wanted() != wanted => plugin.order(wanted, is_at_start),
+                Some(_) => {}
+                None => {
+                    let plugin = Supervised::new(
+                        &name,
+                        wanted,
+                        is_at_start,
+                        self.remembered.remove(&name),
+                        &self.services,
+                    );
+                    self.plugins.insert(name, plugin);
+                }
+            }
+        }
+        join_all(self.plugins.values().map(Supervised::acknowledgement)).await;
+    }
+
+    /// What is wanted of each plugin that is on disk. `None` if the runtime is shutting down.
+    async fn survey(&mut self, config: Arc<Config>) -> Option<BTreeMap<String, Wanted>> {
+        let (home, is_running) = (self.services.settings.home().clone(), self.is_running);
+        let survey = tokio::task::spawn_blocking(move || {
+            let want = |source: Source| match config.is_enabled(&source.name) {
+                true if is_running => Wanted::Running(Arc::new(Recipe::new(source, &config))),
+                true => Wanted::Stopped(Some(source)),
+                false => Wanted::Disabled(Some(source)),
+            };
+            let found = discovery::discover(&home, &config);
+            let wants = found.sources.into_iter().map(|(name, source)| (name, want(source))).collect();
+            (wants, [config.warnings.clone(), found.warnings].concat(), found.places)
+        });
+        let (wants, warnings, places) = survey.await.ok()?;
+        for warning in warnings.iter().filter(|warning| !self.warnings.contains(warning)) {
+            tracing::warn!("{warning}");
+        }
+        (self.warnings, self.places) = (warnings, places);
+        Some(wants)
+    }
+
+    /// Any interceptor that the operator has made fail closed counts too.
+    fn has_guard(&self, name: &str, config: &Config) -> bool {
+        let offers = match self.plugins.get(name) {
+            Some(supervised) => supervised.plugin.status.lock().offers.clone(),
+            None => self.remembered.get(name).map(Provide::all_in).unwrap_or_default(),
+        };
+        let is_closed = config.plugins.get(name).is_some_and(|entry| entry.on_error == Some(OnError::Closed));
+        offers.iter().any(|offer| offer.is_guard() || (is_closed && offer.kind == Kind::Interceptor))
+    }
+}
