@@ -2,6 +2,7 @@
 
 mod check;
 mod edit;
+mod endpoint;
 mod expand;
 mod home;
 mod limits;
@@ -14,9 +15,10 @@ mod values;
 
 pub use self::{
     edit::Editor,
+    endpoint::Endpoint,
     home::{Home, write_atomically},
     limits::Limits,
     live::Settings,
     sections::*,
-    values::{OnError, Period, Size, Trust},
+    values::{Network, OnError, Period, ScanMode, Size, Trust, Unenforced},
 };

@@ -1,13 +1,20 @@
 //! The shape of `gateway.toml`.
 
-use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+    sync::Arc,
+};
 
-use gateway_protocol::messages::Object;
+use gateway_protocol::messages::{Classification, Object};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use url::Url;
 
-use super::{Limits, OnError, Period, Trust, expand::Unset, values::Word};
+use super::{
+    Endpoint, Limits, Network, OnError, Period, ScanMode, Size, Trust, Unenforced, expand::Unset,
+    values::Word,
+};
 use crate::{
     error::{Code, Error, Result},
     text::did_you_mean,
@@ -22,6 +29,7 @@ pub const OPENAI_API: &str = "openai";
 pub struct Config {
     pub server: Server,
     pub runtimes: Runtimes,
+    pub sandbox: Sandbox,
     pub discovery: Discovery,
     pub limits: Limits,
     /// In the file's order, which is the order that interceptors run in.
@@ -55,6 +63,14 @@ pub struct Runtimes {
     pub node: Option<PathBuf>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub unenforced: Unenforced,
+    /// Certificates that plugins trust beside the system's.
+    pub ca_file: Option<PathBuf>,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Discovery {
@@ -68,11 +84,41 @@ pub struct PluginSettings {
     pub enabled: Option<bool>,
     pub path: Option<PathBuf>,
     pub trust: Trust,
+    /// Replaces the manifest's.
+    pub classification: Option<Classification>,
+    pub scan: ScanMode,
     pub timeout: Option<Period>,
     /// For the plugin's interceptors.
     pub on_error: Option<OnError>,
-    pub env: IndexMap<String, Word>,
     pub config: Object,
+
+    pub memory: Option<Size>,
+    pub processes: Option<NonZeroU32>,
+    pub sockets: Option<NonZeroU32>,
+
+    // These add to what the manifest asks for.
+    pub env: IndexMap<String, Word>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub subprocess: bool,
+    pub endpoints: Vec<Endpoint>,
+    pub network: Network,
+}
+
+impl PluginSettings {
+    /// Whether `earlier` gave the plugin a right that this does not.
+    pub fn revokes(&self, earlier: &Self) -> bool {
+        fn lacks_any<T: PartialEq>(now: &[T], earlier: &[T]) -> bool {
+            earlier.iter().any(|item| !now.contains(item))
+        }
+        (earlier.trust == Trust::Trusted && self.trust != Trust::Trusted)
+            || (earlier.network == Network::Any && self.network != Network::Any)
+            || (earlier.scan == ScanMode::Warn && self.scan != ScanMode::Warn)
+            || (earlier.subprocess && !self.subprocess)
+            || lacks_any(&self.read, &earlier.read)
+            || lacks_any(&self.write, &earlier.write)
+            || lacks_any(&self.endpoints, &earlier.endpoints)
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -129,6 +175,8 @@ pub struct Connection {
     #[serde(default = "default_project")]
     pub project: String,
     pub agent: Option<String>,
+    #[serde(default)]
+    pub classification: Classification,
     #[serde(default)]
     allow_from: Vec<Word>,
     #[serde(default)]

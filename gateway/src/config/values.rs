@@ -128,3 +128,18 @@ choice! {
 choice! {
     Trust { #[default] Sandboxed, Trusted }
 }
+
+choice! {
+    /// Whether a sandboxed plugin reaches only its endpoints, through the proxy.
+    Network { #[default] Endpoints, Any }
+}
+
+choice! {
+    /// Whether the scanner's gravest findings reject a plugin.
+    ScanMode { #[default] Enforce, Warn }
+}
+
+choice! {
+    /// Whether a sandboxed plugin may run where the kernel cannot confine it.
+    Unenforced { #[default] Refuse, Allow }
+}

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Language, Provide, Source, python_manifest, script_manifest};
 use crate::{
-    config::Trust,
+    config::{Endpoint, Trust},
     error::{Error, IoContext, Result},
     text::{did_you_mean, read_located, without_bom},
 };
@@ -47,9 +47,25 @@ pub struct Manifest {
     pub provides: Option<Vec<Provide>>,
     pub classification: Classification,
     pub trust: Trust,
+    pub declared_endpoints: Vec<Endpoint>,
+    pub permissions: Permissions,
     pub config: Vec<ConfigField>,
+    /// False for a script that has no manifest at all.
+    #[serde(skip)]
+    pub is_written: bool,
     #[serde(skip)]
     pub warnings: Vec<String>,
+}
+
+/// What a sandboxed plugin asks for, beyond its own code and its data folder.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Permissions {
+    /// Variables of the gateway's environment, by name.
+    pub env: Vec<String>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    pub subprocess: bool,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -104,9 +120,10 @@ impl Manifest {
     }
 
     fn from_file(file: &Path, name: &str) -> Result<Self> {
-        let mut written = read_object(file)?.unwrap_or_default();
+        let written = read_object(file)?;
+        let (is_written, mut written) = (written.is_some(), written.unwrap_or_default());
         written.retain(|_, value| !value.is_null());
-        let mut manifest: Self = read_located(&written).map_err(Error::invalid)?;
+        let mut manifest = Self { is_written, ..read_located(&written).map_err(Error::invalid)? };
         for key in written.keys().filter(|key| !KEYS.contains(&key.as_str())) {
             // Other keys are the author's own, but a misspelt one would silently do nothing.
             let hint = did_you_mean(key, KEYS);

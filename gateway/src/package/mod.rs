@@ -11,7 +11,7 @@ pub mod typescript;
 
 pub use self::{
     fields::fill_config,
-    manifest::{Manifest, Start},
+    manifest::{Manifest, Permissions, Start},
     provides::{Kind, Provide, full_tool_name},
     snapshot::Snapshot,
     source::{Language, Source},
