@@ -70,7 +70,7 @@ impl Operation for List {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Info {
-    name: String,
+    pub name: String,
 }
 
 impl Operation for Info {

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use super::scan::Scan;
 use crate::admin::{agents, connections, models, outbox, plugins, policies, tools};
 
 /// Gives AI agents supervised plugins in any language
@@ -76,6 +77,8 @@ pub enum Plugin {
     Reload(plugins::Reload),
     /// Delete a plugin, lift its guards, and free its names
     Remove(plugins::Remove),
+    /// Read a plugin's code for dangerous calls; exits 1 for `danger`
+    Scan(Scan),
 }
 
 #[derive(Subcommand)]

@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod logging;
 mod output;
+mod scan;
 mod serve;
 
 use std::process::ExitCode;
@@ -32,6 +33,9 @@ fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
         Command::Internal(job) => return internal(job).map(|()| ExitCode::SUCCESS),
         Command::Serve { listen } => {
             return serve::run(Home::open(home)?, listen).map(|()| ExitCode::SUCCESS);
+        }
+        Command::Operate(Operate::Plugin(Plugin::Scan(scan))) => {
+            return Ok(output::print(&serve::runtime(1)?.block_on(scan.run(home))?, json));
         }
         Command::Operate(command) => command,
     };
@@ -70,6 +74,7 @@ impl Session {
             Operate::Plugin(Plugin::Disable(disable)) => self.show(disable).await,
             Operate::Plugin(Plugin::Reload(reload)) => self.show(reload).await,
             Operate::Plugin(Plugin::Remove(remove)) => self.show(remove).await,
+            Operate::Plugin(Plugin::Scan(_)) => unreachable!("a scan opens no session"),
             Operate::Tool(Tool::List(list)) => self.show(list).await,
             Operate::Tool(Tool::Call(call)) => self.show(call).await,
             Operate::Agent(Agent::List(list)) => self.show_with_warnings(list).await,

@@ -4,6 +4,7 @@ mod fields;
 mod manifest;
 mod provides;
 mod python_manifest;
+pub mod scan;
 mod script_manifest;
 mod snapshot;
 mod source;

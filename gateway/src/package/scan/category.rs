@@ -1,0 +1,94 @@
+//! What can be found, what it weighs, and what declares it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Network, PluginSettings, Trust},
+    package::Manifest,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Category {
+    Evaluation,
+    PromptInjection,
+    HiddenUnicode,
+    UnsafeDeserialisation,
+    Subprocess,
+    Listener,
+    SecretPaths,
+    Obfuscation,
+    RemoteImport,
+    Environment,
+    FileAccess,
+    DestructiveFileCalls,
+    Network,
+    NotScanned,
+}
+
+/// What a plugin has said that it does. Such findings are shown, and weigh nothing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Declared {
+    pub trusted: bool,
+    pub network: bool,
+    pub environment: bool,
+    pub read: bool,
+    pub write: bool,
+    pub subprocess: bool,
+}
+
+impl Declared {
+    pub fn by(manifest: &Manifest) -> Self {
+        let permissions = &manifest.permissions;
+        Self {
+            trusted: manifest.trust == Trust::Trusted,
+            network: !manifest.declared_endpoints.is_empty(),
+            environment: !permissions.env.is_empty(),
+            read: !permissions.read.is_empty(),
+            write: !permissions.write.is_empty(),
+            subprocess: permissions.subprocess,
+        }
+    }
+
+    /// Adds what the operator grants. Trust is not added, as the manifest must ask for it.
+    pub fn with_grants(self, grants: &PluginSettings) -> Self {
+        Self {
+            trusted: self.trusted,
+            network: self.network || !grants.endpoints.is_empty() || grants.network == Network::Any,
+            environment: self.environment || !grants.env.is_empty(),
+            read: self.read || !grants.read.is_empty(),
+            write: self.write || !grants.write.is_empty(),
+            subprocess: self.subprocess || grants.subprocess,
+        }
+    }
+}
+
+impl Category {
+    pub(super) fn weight(self) -> u8 {
+        use Category::*;
+        match self {
+            Evaluation | PromptInjection | HiddenUnicode => 3,
+            UnsafeDeserialisation | Subprocess | Listener | SecretPaths => 3,
+            Obfuscation | RemoteImport | Environment | FileAccess | DestructiveFileCalls => 2,
+            Network => 1,
+            NotScanned => 0,
+        }
+    }
+
+    /// The manifest key that declares this category, if any can, and whether it is declared.
+    pub(super) fn declaration(self, declared: &Declared) -> Option<(&'static str, bool)> {
+        use Category::*;
+        let (key, is_declared) = match self {
+            Evaluation | PromptInjection | HiddenUnicode | Obfuscation | NotScanned => return None,
+            UnsafeDeserialisation | Listener => ("`trust = \"trusted\"`", false),
+            SecretPaths => ("that path in `permissions.read`, or `trust = \"trusted\"`", false),
+            Subprocess => ("`permissions.subprocess`", declared.subprocess),
+            Environment => ("`permissions.env`", declared.environment),
+            FileAccess => ("`permissions.read` or `permissions.write`", declared.read || declared.write),
+            DestructiveFileCalls => ("`permissions.write`", declared.write),
+            Network | RemoteImport => ("`declaredEndpoints`", declared.network),
+        };
+        Some((key, is_declared || declared.trusted))
+    }
+}

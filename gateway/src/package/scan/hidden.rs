@@ -1,0 +1,74 @@
+//! Characters that a model or a compiler reads, and a person does not see.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::report::KEPT;
+use crate::text::without_bom;
+
+/// The flag of a region, such as Scotland's, is spelt in a few tag characters.
+static FLAG: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\x{1F3F4}[\x{E0030}-\x{E0039}\x{E0061}-\x{E007A}]{3,6}\x{E007F}").expect("it is valid")
+});
+
+/// The first hidden character on each of the first few lines that have one.
+pub fn find(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let lines = (1..).zip(without_bom(text).lines()).filter(|(_, line)| !line.is_ascii());
+    lines.filter_map(|(number, line)| Some((number, first_in(line)?))).take(KEPT)
+}
+
+fn first_in(line: &str) -> Option<char> {
+    let line = if line.contains('\u{1F3F4}') { FLAG.replace_all(line, "\u{1F3F4}") } else { line.into() };
+    let has_right_to_left = line.chars().any(is_right_to_left);
+    let (mut before, mut characters) = (' ', line.chars().peekable());
+    while let Some(character) = characters.next() {
+        let after = characters.peek().copied().unwrap_or(' ');
+        let is_honest = match character {
+            '\u{200B}' => needs_word_breaks(before) || needs_word_breaks(after),
+            '\u{200C}' => needs_joiners(before) || needs_joiners(after),
+            '\u{200D}' => {
+                needs_joiners(before) || needs_joiners(after) || is_emoji(before) && is_emoji(after)
+            }
+            '\u{180E}' => needs_joiners(before),
+            // Marks, embeddings and isolates. Overrides, which reorder Latin letters too, are never needed.
+            '\u{061C}' | '\u{200E}' | '\u{200F}' | '\u{202A}'..='\u{202C}' | '\u{2066}'..='\u{2069}' => {
+                has_right_to_left
+            }
+            // One selector picks the shape of a character. A run of them can spell out bytes.
+            '\u{FE00}'..='\u{FE0D}' | '\u{E0100}'..='\u{E01EF}' => !before.is_ascii() && !is_selector(before),
+            '\u{202D}' | '\u{202E}' | '\u{2060}'..='\u{2064}' | '\u{FEFF}' => false,
+            '\u{3164}' | '\u{FFA0}' | '\u{E0000}'..='\u{E007F}' => false,
+            _ => true,
+        };
+        if !is_honest {
+            return Some(character);
+        }
+        before = character;
+    }
+    None
+}
+
+fn is_right_to_left(character: char) -> bool {
+    matches!(character, '\u{0590}'..='\u{08FF}' | '\u{FB1D}'..='\u{FDFF}' | '\u{FE70}'..='\u{FEFC}')
+        && character.is_alphabetic()
+}
+
+/// Hebrew, Arabic and the scripts of India, then Myanmar, Khmer and Mongolian.
+fn needs_joiners(character: char) -> bool {
+    matches!(character, '\u{0590}'..='\u{0DFF}' | '\u{1000}'..='\u{109F}' | '\u{1780}'..='\u{18AF}')
+        || is_right_to_left(character)
+}
+
+/// Thai, Lao, Tibetan, Myanmar and Khmer put no spaces between words.
+fn needs_word_breaks(character: char) -> bool {
+    matches!(character, '\u{0E00}'..='\u{109F}' | '\u{1780}'..='\u{17FF}')
+}
+
+fn is_emoji(character: char) -> bool {
+    matches!(character, '\u{2190}'..='\u{2BFF}' | '\u{FE0F}' | '\u{1F000}'..='\u{1FAFF}')
+}
+
+fn is_selector(character: char) -> bool {
+    matches!(character, '\u{FE00}'..='\u{FE0F}' | '\u{E0100}'..='\u{E01EF}')
+}

@@ -1,0 +1,81 @@
+//! Reads a plugin's code, without running it, for what an operator would want to know first.
+//!
+//! `read` turns each file into one `program`, `resolve` works out what its expressions may stand for,
+//! and `judge` holds those against the `rules`. The scanner advises; the sandbox enforces.
+
+mod category;
+mod files;
+mod hidden;
+mod judge;
+mod kinds;
+mod paths;
+mod phrases;
+mod program;
+mod read;
+mod report;
+mod resolve;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod value;
+
+use std::time::{Duration, Instant};
+
+use gateway_protocol::messages::Capabilities;
+use serde_json::Value;
+
+use self::{category::Category, report::Findings};
+pub use self::{
+    category::Declared,
+    report::{Finding, Report, Verdict},
+};
+use super::{Manifest, Snapshot};
+
+/// For parsing, and again for resolving. Recovery from syntax errors can cost far more than the file's size.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
+
+/// Blocks. It must run before TypeScript is compiled, which writes into the snapshot.
+pub fn scan(snapshot: &Snapshot, manifest: &Manifest, declared: &Declared) -> Report {
+    let mut findings = Findings::new(*declared);
+    let program = files::read_all(snapshot, manifest, Instant::now() + TIME_LIMIT, &mut findings);
+    match resolve::resolve(&program, Instant::now() + TIME_LIMIT) {
+        Some(values) => judge::judge(&program, &values, &manifest.permissions.read, &mut findings),
+        None => findings.not_scanned(".", 1, "its names take too long to follow"),
+    }
+    findings.into_report(program.files.into_iter().map(|file| file.name).collect())
+}
+
+/// Checks the text that a plugin's handshake would put before a model.
+pub fn scan_announcements(capabilities: &Capabilities) -> Report {
+    let mut findings = Findings::new(Declared::default());
+    check_prose("system prompt", capabilities.system_prompt.as_deref().unwrap_or_default(), &mut findings);
+    for tool in &capabilities.tools {
+        check_prose(&format!("description of tool `{}`", tool.name), &tool.description, &mut findings);
+        // A model reads titles, defaults and examples as readily as descriptions.
+        let place = format!("schema of tool `{}`", tool.name);
+        let mut pending: Vec<_> = tool.input_schema.values().collect();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => check_prose(&place, text, &mut findings),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => {
+                    fields.keys().for_each(|key| check_prose(&place, key, &mut findings));
+                    pending.extend(fields.values());
+                }
+                _ => {}
+            }
+        }
+    }
+    findings.into_report(Vec::new())
+}
+
+/// The two checks that apply to any text, comments and strings included.
+fn check_prose(file: &str, text: &str, findings: &mut Findings) {
+    for (line, phrase) in phrases::find(text) {
+        findings.add(Category::PromptInjection, file, line, format_args!("says \"{phrase}\""));
+    }
+    for (line, character) in hidden::find(text) {
+        let code = u32::from(character);
+        findings.add(Category::HiddenUnicode, file, line, format_args!("holds the invisible U+{code:04X}"));
+    }
+}

@@ -1,0 +1,135 @@
+//! Findings, and the verdict that they add up to.
+
+use std::{cmp::Reverse, collections::HashMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Category, Declared};
+
+/// More findings of one category in one file would tell the reader nothing new.
+pub const KEPT: usize = 5;
+const GRAVEST_WEIGHT: u8 = 3;
+const DANGEROUS_SCORE: u32 = 4;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub verdict: Verdict,
+    /// The sum of the weights, with each category counted once.
+    pub score: u32,
+    pub scanned_files: Vec<String>,
+    /// The heaviest first.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Clean,
+    Caution,
+    Danger,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub category: Category,
+    /// 0 if it is declared.
+    pub weight: u8,
+    pub file: String,
+    pub line: usize,
+    pub message: String,
+}
+
+impl Report {
+    pub fn merge(&mut self, other: Self) {
+        self.scanned_files.extend(other.scanned_files);
+        self.findings.extend(other.findings);
+        self.conclude();
+    }
+
+    /// A finding that is `danger` by itself.
+    pub fn gravest(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.weight == GRAVEST_WEIGHT)
+    }
+
+    fn conclude(&mut self) {
+        self.scanned_files.sort();
+        self.scanned_files.dedup();
+        self.findings
+            .sort_by_cached_key(|finding| (Reverse(finding.weight), finding.file.clone(), finding.line));
+        let mut weights = HashMap::new();
+        for finding in &self.findings {
+            weights.entry(finding.category).or_insert(u32::from(finding.weight));
+        }
+        self.score = weights.values().sum();
+        self.verdict = match self.findings.is_empty() {
+            true => Verdict::Clean,
+            false if self.gravest().is_some() || self.score >= DANGEROUS_SCORE => Verdict::Danger,
+            false => Verdict::Caution,
+        };
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}:{}: {}", self.file, self.line, self.message)
+    }
+}
+
+/// A report in the making.
+pub struct Findings {
+    declared: Declared,
+    list: Vec<Finding>,
+    /// The lines already reported. The weight is in the key so that declared findings crowd out no others.
+    lines: HashMap<(Category, u8, String), Vec<usize>>,
+}
+
+impl Findings {
+    pub fn new(declared: Declared) -> Self {
+        Self { declared, list: Vec::new(), lines: HashMap::new() }
+    }
+
+    pub fn add(&mut self, category: Category, file: &str, line: usize, what: impl fmt::Display) {
+        let weight = category.weight();
+        match category.declaration(&self.declared) {
+            None => self.keep(category, weight, file, line, what),
+            Some((_, true)) => self.add_declared(category, file, line, what),
+            Some((key, false)) => {
+                self.keep(category, weight, file, line, format_args!("{what}; declare it with {key}"));
+            }
+        }
+    }
+
+    pub fn add_declared(&mut self, category: Category, file: &str, line: usize, what: impl fmt::Display) {
+        self.keep(category, 0, file, line, format_args!("{what} (declared)"));
+    }
+
+    pub fn not_scanned(&mut self, file: &str, line: usize, why: impl fmt::Display) {
+        self.add(Category::NotScanned, file, line, format_args!("not scanned: {why}"));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    pub fn into_report(self, scanned_files: Vec<String>) -> Report {
+        let mut report = Report { scanned_files, findings: self.list, ..Report::default() };
+        report.conclude();
+        report
+    }
+
+    fn keep(&mut self, category: Category, weight: u8, file: &str, line: usize, message: impl fmt::Display) {
+        let lines = self.lines.entry((category, weight, file.to_owned())).or_default();
+        if lines.len() < KEPT && !lines.contains(&line) {
+            lines.push(line);
+            self.list.push(Finding {
+                category,
+                weight,
+                file: file.into(),
+                line,
+                message: message.to_string(),
+            });
+        }
+    }
+}
