@@ -1,4 +1,5 @@
 //! The end-to-end tests, in one binary so that they are linked once.
 
-mod wire;
 mod readme;
+mod scan;
+mod wire;
