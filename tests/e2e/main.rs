@@ -7,3 +7,4 @@ mod readme;
 mod supervisor;
 mod turns;
 mod wire;
+mod scan;
