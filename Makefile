@@ -1,4 +1,4 @@
-.PHONY: run test lint format schema build node-sdk
+.PHONY: run test bench lint format schema build node-sdk
 
 # Serves the demo. DEMO_HOME and LISTEN choose another folder and address.
 run: build
@@ -8,6 +8,10 @@ test: build node-sdk .venv/installed
 	cargo test --workspace --locked
 	.venv/bin/pytest -q sdk-python
 	npm test
+
+bench:
+	cargo build --workspace --locked --release
+	$(or $(CARGO_TARGET_DIR),target)/release/bench
 
 lint: node-sdk .venv/installed
 	cargo fmt --all --check

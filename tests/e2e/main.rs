@@ -4,7 +4,9 @@ mod channels;
 mod guards;
 mod operator;
 mod readme;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod scan;
 mod supervisor;
 mod turns;
 mod wire;
-mod scan;

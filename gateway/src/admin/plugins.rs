@@ -11,7 +11,7 @@ use crate::{
     config::{Home, Trust},
     error::{Error, IoContext, Result},
     host::{Enforced, LogLine, Plugin, Rights, State},
-    package::Kind,
+    package::{Kind, scan::Report},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,6 +36,7 @@ pub struct PluginView {
     pub granted: Rights,
     /// Absent while no version of it has run.
     pub enforced: Option<Enforced>,
+    pub scan: Option<Report>,
 }
 
 fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
@@ -65,6 +66,7 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
         warnings: [status.warnings, registry.conflicts(&plugin.name)].concat(),
         granted,
         enforced,
+        scan: status.scan,
     }
 }
 

@@ -144,5 +144,6 @@ pub enum Outbox {
 pub enum Internal {
     Launch,
     Reap,
+    Scan,
     Compile { folder: PathBuf },
 }

@@ -17,7 +17,7 @@ use crate::{
     config::Home,
     error::{Error, Result},
     host::reaper,
-    package::typescript,
+    package::{self, typescript},
     sandbox,
     text::printable,
 };
@@ -52,6 +52,7 @@ fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
 fn internal(job: Internal) -> Result<()> {
     match job {
         Internal::Launch => _ = sandbox::helper::launch().map_err(Error::internal)?,
+        Internal::Scan => package::scan::apart::answer().map_err(Error::internal)?,
         Internal::Reap => reaper::reap(),
         Internal::Compile { folder } => typescript::compile(&folder)?,
     }

@@ -127,6 +127,7 @@ impl Show for PluginView {
             ("asked", rights(&self.asked)),
             ("granted", rights(&self.granted)),
             ("enforced", self.enforced.as_ref().map_or("nothing, as it does not run".into(), enforcement)),
+            ("scan", self.scan.as_ref().map(Show::text).unwrap_or_default()),
             ("warnings", self.warnings.join("\n")),
         ];
         plain_table()

@@ -11,7 +11,7 @@ use crate::{
     error::{Error, IoContext, Result},
     package::{
         Manifest, Snapshot, Source,
-        scan::{self, Declared, Report, Verdict},
+        scan::{Declared, Report, Verdict, apart::scan_apart},
     },
     text::printable,
 };
@@ -28,7 +28,7 @@ impl Scan {
         let is_name = self.target.as_os_str() == source.name.as_str() && source.check_name().is_ok();
         if self.target.exists() || !is_name {
             self.target.metadata().cannot("read", &self.target)?;
-            return report(&source, &Limits::default(), &PluginSettings::default());
+            return report(&source, &Limits::default(), &PluginSettings::default()).await;
         }
         let (home, name) = (Home::open(home)?, source.name);
         let config = Settings::load(home.clone())?.get();
@@ -37,7 +37,7 @@ impl Scan {
         client.close().await;
         let path = plugin?.path.ok_or_else(|| Error::invalid(format!("`{name}` has no files to scan")))?;
         let grants = config.plugins.get(&name).cloned().unwrap_or_default();
-        report(&Source { name, path: path.into() }, &config.limits, &grants)
+        report(&Source { name, path: path.into() }, &config.limits, &grants).await
     }
 }
 
@@ -53,7 +53,7 @@ fn source_at(path: &Path) -> Result<Source> {
     Ok(Source::at(&path).unwrap_or(Source { name, path }))
 }
 
-fn report(source: &Source, limits: &Limits, grants: &PluginSettings) -> Result<Report> {
+async fn report(source: &Source, limits: &Limits, grants: &PluginSettings) -> Result<Report> {
     let snapshot = Snapshot::take(source, &std::env::temp_dir(), limits)?;
     let manifest = Source::at(&source.path).map(|_| Manifest::read(&snapshot.source)).transpose();
     let manifest = manifest.unwrap_or_else(|error| {
@@ -64,7 +64,7 @@ fn report(source: &Source, limits: &Limits, grants: &PluginSettings) -> Result<R
         None
     });
     let manifest = manifest.unwrap_or_default();
-    Ok(scan::scan(&snapshot, &manifest, &Declared::by(&manifest).with_grants(grants)))
+    Ok(scan_apart(&snapshot, Declared::by(&manifest, grants)).await)
 }
 
 impl Show for Report {

@@ -13,7 +13,10 @@ use serde_json::Value;
 use super::{Plugin, Services, launch, process::Process, version::Version};
 use crate::{
     error::{Code, Error},
-    package::{Kind, Provide},
+    package::{
+        Kind, Provide,
+        scan::{Report, scan_announcements},
+    },
     secrets,
     text::{clip, read_located},
 };
@@ -22,6 +25,8 @@ use crate::{
 pub struct Greeted {
     pub process: Process,
     pub capabilities: Capabilities,
+    /// Of its files and of what it announces.
+    pub scan: Report,
     pub warnings: Vec<String>,
 }
 
@@ -60,13 +65,16 @@ pub async fn start(
 
     let problem = match tokio::time::timeout(limits.handshake.0, process.link.peer.request(&greeting)).await {
         Ok(Ok(answer)) => {
-            let refuse = |problem| Failure::Refused {
-                error: Error::invalid(format!("its answer to `initialize` was refused: {problem}")),
+            let refuse = |error: Error| Failure::Refused {
+                error: error.within("its answer to `initialize` was refused"),
                 guards: guards_in(&answer),
             };
-            let (capabilities, warnings) =
-                accept(&answer, version.manifest.provides.as_deref()).map_err(refuse)?;
-            return Ok(Greeted { process, capabilities, warnings });
+            let accepted = accept(&answer, version.manifest.provides.as_deref());
+            let (capabilities, mut warnings) = accepted.map_err(Error::invalid).map_err(refuse)?;
+            let mut scan = scan_announcements(&capabilities);
+            warnings.extend(version.heed(&scan).map_err(refuse)?);
+            scan.merge(version.scan.clone());
+            return Ok(Greeted { process, capabilities, scan, warnings });
         }
         Ok(Err(CallError::Closed { reason, .. })) => format!("it {reason} before it answered `initialize`"),
         Ok(Err(error)) => format!("it failed in `initialize`: {}", clip(&error.to_string(), 2000)),

@@ -9,7 +9,7 @@ use super::{Enforced, Rights, call::Lanes, log::Log, process::Link};
 use crate::{
     config::Limits,
     error::{Code, Error},
-    package::{Manifest, Provide},
+    package::{Manifest, Provide, scan::Report},
 };
 
 /// One plugin by name, across all its versions and processes. Its supervisor is the only writer.
@@ -34,6 +34,7 @@ pub struct Status {
     pub hash: Option<String>,
     /// What holds the process that serves, or is being restarted.
     pub granted: Option<(Rights, Enforced)>,
+    pub scan: Option<Report>,
     /// Why it is not running, or why its files on disk are not what runs.
     pub error: Option<Error>,
     /// What ended its previous process.

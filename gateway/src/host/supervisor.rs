@@ -22,7 +22,7 @@ use super::{
     process::Process,
     restarts::Restarts,
     supervised::{Order, Progress, Wanted},
-    version::{Recipe, Version},
+    version::{Recipe, Rejection, Version},
 };
 use crate::{
     error::{Code, Error, Result},
@@ -49,7 +49,7 @@ pub struct Supervisor {
     serving: Option<Serving>,
     restarts: Restarts,
     trouble: Task<Error>,
-    preparing: Task<(Result<Version>, Vec<Provide>)>,
+    preparing: Task<Result<Version, Rejection>>,
     loading: Task<Attempt>,
     restarting: Task<Attempt>,
     doubt: Task<()>,
@@ -97,7 +97,7 @@ impl Supervisor {
                     self.progress.send_modify(|progress| progress.begun = self.order);
                 }
                 cause = finish(&mut self.trouble) => self.recover(cause),
-                (version, promised) = finish(&mut self.preparing) => self.on_prepared(version, promised).await,
+                prepared = finish(&mut self.preparing) => self.on_prepared(prepared).await,
                 attempt = finish(&mut self.loading) => self.on_loaded(attempt).await,
                 attempt = finish(&mut self.restarting) => self.on_restarted(attempt).await,
                 () = finish(&mut self.doubt) => self.knowledge.end_doubt().await,
@@ -141,26 +141,22 @@ impl Supervisor {
             self.enter(State::Starting, Availability::Coming);
             self.knowledge.begin_start(is_at_start).await;
         }
-        let services = self.services.clone();
-        let prepare = async move {
-            let version = Version::prepare(recipe.clone(), services).await;
-            let promised = match &version {
-                Ok(version) => version.manifest.provides.clone().unwrap_or_default(),
-                Err(_) => Manifest::promises(&recipe.source),
-            };
-            (version, promised)
-        };
-        self.preparing = Some(prepare.boxed());
+        self.preparing = Some(Version::prepare(recipe, self.services.clone()).boxed());
     }
 
-    async fn on_prepared(&mut self, version: Result<Version>, promised: Vec<Provide>) {
-        let version = match version {
+    async fn on_prepared(&mut self, prepared: Result<Version, Rejection>) {
+        let version = match prepared {
             Ok(version) => Arc::new(version),
-            Err(error) => return self.refuse(error, promised).await,
+            Err(Rejection { error, manifest, promised }) => {
+                if let Some(manifest) = manifest.filter(|_| self.proven.is_none()) {
+                    self.plugin.status.lock().manifest = *manifest;
+                }
+                return self.refuse(error, promised).await;
+            }
         };
         if self.proven.is_none() {
             self.plugin.status.lock().manifest = version.manifest.clone();
-            if version.manifest.provides.is_some() {
+            if let Some(promised) = version.manifest.provides.clone() {
                 self.knowledge.take_promises(promised).await;
             } else if self.knowledge.is_in_slight_doubt() {
                 self.doubt = Some(sleep(BENEFIT_OF_DOUBT).boxed());
@@ -201,7 +197,8 @@ impl Supervisor {
     }
 
     /// Switches calls to a new process.
-    async fn serve(&mut self, version: Arc<Version>, Greeted { process, capabilities, warnings }: Greeted) {
+    async fn serve(&mut self, version: Arc<Version>, greeted: Greeted) {
+        let Greeted { process, capabilities, scan, warnings } = greeted;
         let dropped = self.knowledge.confirm(capabilities, &version).await;
         let (link, limits) = (process.link.clone(), version.recipe.limits.clone());
         self.enter(State::Running, Availability::Up(link.clone()));
@@ -218,6 +215,7 @@ impl Supervisor {
             let mut status = self.plugin.status.lock();
             (status.manifest, status.warnings) = (version.manifest.clone(), warnings);
             status.hash = Some(version.snapshot.hash.clone());
+            status.scan = Some(scan);
             status.granted = Some((version.rights.clone(), version.enforced));
         }
         self.proven = Some(version.recipe.clone());
@@ -293,7 +291,7 @@ impl Supervisor {
         self.stop_serving(state, Availability::Down(cause));
         let manifest = source.map(Manifest::read);
         let mut status = self.plugin.status.lock();
-        (status.hash, status.granted, status.last_exit) = (None, None, None);
+        (status.hash, status.granted, status.scan, status.last_exit) = (None, None, None, None);
         status.path = source.map(|source| source.path.clone()).or(status.path.take());
         status.error = manifest.and_then(|read| read.map(|manifest| status.manifest = manifest).err());
     }

@@ -11,9 +11,13 @@ use super::{
     rights::{Enforced, Rights},
 };
 use crate::{
-    config::{Config, Limits, PluginSettings, Runtimes, Sandbox, Trust, Unenforced},
+    config::{Config, Limits, PluginSettings, Runtimes, Sandbox, ScanMode, Trust, Unenforced},
     error::{Error, Result},
-    package::{Language, Manifest, Snapshot, Source, Start, fill_config, typescript},
+    package::{
+        Language, Manifest, Provide, Snapshot, Source, Start, fill_config,
+        scan::{Declared, Report, apart::scan_apart},
+        typescript,
+    },
     sandbox,
 };
 
@@ -69,15 +73,51 @@ pub struct Version {
     pub reach: Reach,
     /// Set if the operator has certificates of their own.
     pub certificates: Option<TempPath>,
+    pub scan: Report,
     pub warnings: Vec<String>,
 }
 
+/// Why a version cannot run, and what could be read of it all the same.
+pub struct Rejection {
+    pub error: Error,
+    pub manifest: Option<Box<Manifest>>,
+    pub promised: Vec<Provide>,
+}
+
 impl Version {
-    /// An error here is the plugin's rejection: nothing but a change can mend it.
-    pub async fn prepare(recipe: Arc<Recipe>, services: Arc<Services>) -> Result<Self> {
-        let version = tokio::task::spawn_blocking(move || Self::check(recipe, &services))
+    /// Nothing but a change can mend a rejection.
+    pub async fn prepare(recipe: Arc<Recipe>, services: Arc<Services>) -> Result<Self, Rejection> {
+        let source = recipe.source.clone();
+        let error = match Self::build(recipe, services).await {
+            Ok(version) => return Ok(version),
+            Err(error) => error,
+        };
+        let read = tokio::task::spawn_blocking(move || {
+            (Manifest::read(&source).ok().map(Box::new), Manifest::promises(&source))
+        });
+        let (manifest, promised) = read.await.unwrap_or_default();
+        Err(Rejection { error, manifest, promised })
+    }
+
+    /// Fails for a finding that is `danger` by itself, unless the operator only wants a warning.
+    pub fn heed(&self, report: &Report) -> Result<Option<String>> {
+        let (Some(finding), name) = (report.gravest(), &self.recipe.source.name) else { return Ok(None) };
+        let found = format!("the scanner found {} in {finding}", finding.category);
+        match self.recipe.settings.scan {
+            ScanMode::Warn => Ok(Some(found)),
+            ScanMode::Enforce => Err(Error::invalid(format!(
+                r#"{found}. If this is your own code, set `scan = "warn"` under [plugins.{name}]"#
+            ))),
+        }
+    }
+
+    async fn build(recipe: Arc<Recipe>, services: Arc<Services>) -> Result<Self> {
+        let mut version = tokio::task::spawn_blocking(move || Self::check(recipe, &services))
             .await
             .map_err(Error::internal)??;
+        version.scan =
+            scan_apart(&version.snapshot, Declared::by(&version.manifest, &version.recipe.settings)).await;
+        version.warnings.extend(version.heed(&version.scan)?);
         if matches!(version.manifest.start()?, Start::Entry { language, .. } if language != Language::Python)
             && version.snapshot.files.iter().any(|file| Language::of(file) == Some(Language::TypeScript))
         {
@@ -116,6 +156,17 @@ impl Version {
         }
         let bundle = |ca_file| launch::certificate_bundle(&home.resolve(ca_file), &shelf);
         let certificates = sandbox.ca_file.as_deref().map(bundle).transpose()?;
-        Ok(Self { recipe, snapshot, manifest, config, rights, enforced, reach, certificates, warnings })
+        Ok(Self {
+            recipe,
+            snapshot,
+            manifest,
+            config,
+            rights,
+            enforced,
+            reach,
+            certificates,
+            scan: Report::default(),
+            warnings,
+        })
     }
 }

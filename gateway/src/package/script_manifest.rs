@@ -1,10 +1,17 @@
 //! A JavaScript or TypeScript module's `export const manifest = {…}`, which must be a literal.
 
+use std::{
+    ops::ControlFlow,
+    time::{Duration, Instant},
+};
+
 use gateway_protocol::messages::Object;
 use serde_json::Value;
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Node, ParseOptions, Parser};
 
 const MAX_DEPTH: usize = 32;
+/// Recovery from syntax errors can cost far more than the file's size.
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub fn read(script: &str) -> Result<Option<Object>, String> {
     if !script.contains("manifest") {
@@ -14,7 +21,16 @@ pub fn read(script: &str) -> Result<Option<Object>, String> {
     parser
         .set_language(&tree_sitter_typescript::LANGUAGE_TYPESCRIPT.into())
         .map_err(|error| error.to_string())?;
-    let tree = parser.parse(script, None).ok_or("it could not be parsed")?;
+    let began = Instant::now();
+    let mut in_time =
+        |_: &_| if began.elapsed() < TIME_LIMIT { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+    let mut input = |offset: usize, _| script.as_bytes().get(offset..).unwrap_or_default();
+    let tree = parser.parse_with_options(
+        &mut input,
+        None,
+        Some(ParseOptions::new().progress_callback(&mut in_time)),
+    );
+    let tree = tree.ok_or("it takes too long to parse; put it in a folder with a manifest.json")?;
     let exports = children(tree.root_node()).into_iter().filter(|node| node.kind() == "export_statement");
     let declarators =
         exports.filter_map(|export| export.child_by_field_name("declaration")).flat_map(children);

@@ -8,6 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -19,8 +20,11 @@ use crate::{
 
 /// A private copy of a plugin's files, so that an edit cannot change what is checked or what runs.
 /// It is deleted when dropped.
+#[derive(Serialize, Deserialize)]
 pub struct Snapshot {
-    _parent: TempDir,
+    /// `None` in the view that a child process is given.
+    #[serde(skip)]
+    _parent: Option<TempDir>,
     /// The plugin's working folder, which is named by `hash`.
     pub folder: PathBuf,
     /// The copy as a source: that folder, or the one file in it.
@@ -68,7 +72,13 @@ impl Snapshot {
         let folder = parent.path().join(&hash[..16]);
         fs::rename(&staging, &folder).cannot("create", &folder)?;
         let path = single_file.map_or_else(|| folder.clone(), |file| folder.join(file));
-        Ok(Self { _parent: parent, folder, source: Source { name: source.name.clone(), path }, hash, files })
+        Ok(Self {
+            _parent: Some(parent),
+            folder,
+            source: Source { name: source.name.clone(), path },
+            hash,
+            files,
+        })
     }
 }
 

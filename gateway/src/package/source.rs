@@ -4,13 +4,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Manifest;
 use crate::error::{Error, Result};
 
 /// A plugin's file or folder, where its author or operator put it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Source {
     pub name: String,
     pub path: PathBuf,
@@ -76,7 +77,12 @@ impl Source {
     /// The plugin's files and links, in a fixed order, without what tools leave behind.
     pub(super) fn files(&self) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
         // A compiled plugin may well be started from its build folder.
-        let program = self.path.is_dir().then(|| Manifest::read(self).ok()?.local_program()).flatten();
+        let program = self
+            .path
+            .join("manifest.json")
+            .is_file()
+            .then(|| Manifest::read(self).ok()?.local_program())
+            .flatten();
         let program = program.map(|program| self.path.join(program));
         let mut skipped: Option<PathBuf> = None;
         let walk = WalkDir::new(&self.path).sort_by_file_name().into_iter().filter_entry(move |entry| {

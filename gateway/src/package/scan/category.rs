@@ -28,7 +28,7 @@ pub enum Category {
 }
 
 /// What a plugin has said that it does. Such findings are shown, and weigh nothing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Declared {
     pub trusted: bool,
     pub network: bool,
@@ -39,27 +39,17 @@ pub struct Declared {
 }
 
 impl Declared {
-    pub fn by(manifest: &Manifest) -> Self {
-        let permissions = &manifest.permissions;
+    /// By the manifest, or by what the operator grants.
+    pub fn by(manifest: &Manifest, grants: &PluginSettings) -> Self {
+        let asked = &manifest.permissions;
+        let has_endpoints = !manifest.declared_endpoints.is_empty() || !grants.endpoints.is_empty();
         Self {
-            trusted: manifest.trust == Trust::Trusted,
-            network: !manifest.declared_endpoints.is_empty(),
-            environment: !permissions.env.is_empty(),
-            read: !permissions.read.is_empty(),
-            write: !permissions.write.is_empty(),
-            subprocess: permissions.subprocess,
-        }
-    }
-
-    /// Adds what the operator grants. Trust is not added, as the manifest must ask for it.
-    pub fn with_grants(self, grants: &PluginSettings) -> Self {
-        Self {
-            trusted: self.trusted,
-            network: self.network || !grants.endpoints.is_empty() || grants.network == Network::Any,
-            environment: self.environment || !grants.env.is_empty(),
-            read: self.read || !grants.read.is_empty(),
-            write: self.write || !grants.write.is_empty(),
-            subprocess: self.subprocess || grants.subprocess,
+            trusted: if manifest.is_absent { grants.trust } else { manifest.trust } == Trust::Trusted,
+            network: has_endpoints || grants.network == Network::Any,
+            environment: !asked.env.is_empty() || !grants.env.is_empty(),
+            read: !asked.read.is_empty() || !grants.read.is_empty(),
+            write: !asked.write.is_empty() || !grants.write.is_empty(),
+            subprocess: asked.subprocess || grants.subprocess,
         }
     }
 }

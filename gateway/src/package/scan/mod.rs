@@ -3,6 +3,7 @@
 //! `read` turns each file into one `program`, `resolve` works out what its expressions may stand for,
 //! and `judge` holds those against the `rules`. The scanner advises; the sandbox enforces.
 
+pub mod apart;
 mod category;
 mod files;
 mod hidden;
@@ -27,7 +28,7 @@ use serde_json::Value;
 use self::{category::Category, report::Findings};
 pub use self::{
     category::Declared,
-    report::{Finding, Report, Verdict},
+    report::{Report, Verdict},
 };
 use super::{Manifest, Snapshot};
 
@@ -35,7 +36,7 @@ use super::{Manifest, Snapshot};
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 /// Blocks. It must run before TypeScript is compiled, which writes into the snapshot.
-pub fn scan(snapshot: &Snapshot, manifest: &Manifest, declared: &Declared) -> Report {
+fn scan(snapshot: &Snapshot, manifest: &Manifest, declared: &Declared) -> Report {
     let mut findings = Findings::new(*declared);
     let program = files::read_all(snapshot, manifest, Instant::now() + TIME_LIMIT, &mut findings);
     match resolve::resolve(&program, Instant::now() + TIME_LIMIT) {

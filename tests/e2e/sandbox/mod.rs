@@ -1,0 +1,16 @@
+mod grants;
+mod trespass;
+mod unenforced;
+mod vetting;
+
+use gateway_tests::Home;
+use serde_json::{Value, json};
+
+/// Installs a plugin whose tool `read` gives a file's text.
+fn install_reader(home: &Home, manifest: Value) {
+    const CODE: &str = "from pathlib import Path\nfrom gateway_sdk import Plugin\nplugin = Plugin()\n\
+                        @plugin.tool\ndef read(path: str): return Path(path).read_text()\n";
+    let mut whole = json!({"name": "reader", "entry": "main.py"});
+    whole.as_object_mut().unwrap().extend(manifest.as_object().unwrap().clone());
+    home.write("plugins/reader/manifest.json", whole.to_string()).write("plugins/reader/main.py", CODE);
+}
