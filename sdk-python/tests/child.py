@@ -64,6 +64,10 @@ class Child:
             self._receive()
         return self._replies.pop(identifier)
 
+    def has_replied(self, identifier):
+        """Whether the reply is among the messages read so far."""
+        return identifier in self._replies
+
     def wait_for_log(self, text, times=1):
         while [entry.get("message") for entry in self.notifications].count(text) < times:
             self._receive()

@@ -38,6 +38,36 @@ def test_a_tool_that_never_yields_holds_up_neither_ping_nor_exit(serve):
     assert child.log() == "tidied up\n"
 
 
+def test_pings_wait_while_too_many_cancelled_handlers_hold_threads(serve):
+    child = serve("""
+        import threading
+        released = threading.Event()
+        plugin.tool(name="release")(lambda: released.set())
+        plugin.policy(name="open")(lambda call: Decision.allow())
+
+        @plugin.tool
+        def hang():
+            plugin.log.info("hanging")
+            released.wait()
+    """)
+    calls = [child.send("tool/call", name="hang") for _ in range(20)]
+    child.wait_for_log("hanging", times=20)
+    for call in calls[:16]:
+        child.write(method="$/cancel", params={"id": call})
+    assert child.result("ping") == {}
+    assert child.log() == ""
+
+    child.write(method="$/cancel", params={"id": calls[16]})
+    ping = child.send("ping")
+    assert child.result("policy/check", name="open", tool="hang") == {"decision": "allow"}
+    assert not child.has_replied(ping)
+    assert child.log().startswith("17 cancelled handlers are still running")
+
+    child.call("release")
+    assert child.reply(ping)["result"] == {}
+    assert [child.reply(call)["result"] for call in calls[17:]] == [{"text": ""}] * 3
+
+
 def test_an_async_handler_sees_asyncio_cancellation(serve):
     child = serve("""
         import asyncio

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 from .encoding import to_json, to_utf8
+from .stragglers import Stragglers
 from .workers import Workers
 
 DEFAULT_MAX_FRAME_BYTES = 16 * 1024 * 1024
@@ -21,6 +22,7 @@ class Connection:
 
     def __init__(self, incoming: int, outgoing: int) -> None:
         self.workers = Workers()
+        self.stragglers = Stragglers()
         self.max_frame_bytes = DEFAULT_MAX_FRAME_BYTES
         self._incoming = incoming
         self._outgoing = outgoing

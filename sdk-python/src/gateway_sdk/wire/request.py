@@ -87,7 +87,7 @@ class Request:
         self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
     ) -> None:
         try:
-            awaitable = steps.send(value) if error is None else steps.throw(error)
+            awaitable = self._step(steps, value, error)
         except StopIteration as end:
             self.succeed(end.value)
         except BaseException as failure:
@@ -97,6 +97,15 @@ class Request:
             from . import event_loop  # Importing asyncio would double a plain plugin's start-up.
 
             event_loop.run(awaitable, self, partial(self._resume, steps))
+
+    def _step(
+        self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
+    ) -> Any:
+        self._connection.stragglers.enter(self)
+        try:
+            return steps.send(value) if error is None else steps.throw(error)
+        finally:
+            self._connection.stragglers.leave(self)
 
     def _resume(
         self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None

@@ -51,7 +51,9 @@ class Server:
             return True
 
         request = Request(self._connection, self._pending, identifier, params or {})
-        if method in ("ping", "shutdown"):
+        if method == "ping":
+            self._connection.stragglers.answer_or_hold(request)
+        elif method == "shutdown":
             request.succeed({})
         elif not isinstance(request.params, dict):
             request.fail({"code": INVALID_PARAMS, "message": "`params` must be an object"})
