@@ -14,6 +14,8 @@ try {
   const exported = unwrap(await import(pathToFileURL(resolve(entry)).href));
   if (!wire.owner) await serve(exported);
 } catch (error) {
+  // Only Node's own printer of uncaught errors knows the file and line of a module's syntax error.
+  if (error instanceof SyntaxError) throw error;
   fail(error);
 }
 

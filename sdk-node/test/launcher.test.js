@@ -81,6 +81,21 @@ for (const [problem, source, expected] of [
   });
 }
 
+const MISTYPED = `export const fine = 1;\nconst broken = ;\n`;
+
+for (const [place, files, expected] of [
+  ["the entry", { "main.js": MISTYPED }, /main\.js:2\n/],
+  ["an imported file", { "main.js": `import "./util.js";`, "util.js": MISTYPED }, /util\.js:2\n/],
+  ["an .mjs file", { "main.js": `import "./util.mjs";`, "util.mjs": MISTYPED }, /util\.mjs:2\n/],
+]) {
+  test(`a syntax error in ${place} is located`, async (context) => {
+    const { status, stderr } = await new Host(context, folderWith(context, files)).close();
+    assert.equal(status, 1);
+    assert.match(stderr, expected);
+    assert.match(stderr, /SyntaxError: Unexpected token ';'/);
+  });
+}
+
 test("a stray rejection is logged, and calls go on", async (context) => {
   const host = pluginWith(context, `plugin.tool("leak", {}, () => void Promise.reject(new Error("stray")));`);
   await host.initialize();
