@@ -4,6 +4,7 @@ mod channels;
 mod guards;
 mod operator;
 mod readme;
+mod resources;
 mod supervisor;
 mod turns;
 mod wire;

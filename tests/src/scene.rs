@@ -87,7 +87,12 @@ impl Scene {
     }
 
     pub fn promise(&self, name: &str, provides: &[&str]) -> &Self {
-        let manifest = json!({"name": name, "entry": "main.py", "provides": provides});
+        self.manifest(name, json!({"provides": provides}))
+    }
+
+    /// Rewrites a Python plugin's manifest, with these keys added.
+    pub fn manifest(&self, name: &str, mut manifest: Value) -> &Self {
+        (manifest["name"], manifest["entry"]) = (name.into(), "main.py".into());
         self.home.write(&format!("plugins/{name}/manifest.json"), manifest.to_string());
         self
     }

@@ -59,6 +59,8 @@ pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
             subprocess: rights.subprocess,
         }
     });
+    let mut node_options =
+        Vec::from_iter(enforced.limits.memory_bytes.filter(|_| may_run_node).map(heap_option));
     if let Some(confinement) = &confinement {
         env.set(["PATH"], usable_path(&program, confinement));
         if confinement.network == Network::Endpoints {
@@ -67,12 +69,16 @@ pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
             if let Some(preload) =
                 node_sdk.and_then(|sdk| Url::from_file_path(sdk.join("dist/proxy.js")).ok())
             {
-                env.set(["NODE_OPTIONS"], format!("--import={preload}"));
+                node_options.push(format!("--import={preload}"));
             }
         }
     }
     for (name, value) in &recipe.settings.env {
         env.set([name.as_str()], &value.0);
+    }
+    if !node_options.is_empty() {
+        node_options.extend(recipe.settings.env.get("NODE_OPTIONS").map(|options| options.0.clone()));
+        env.set(["NODE_OPTIONS"], node_options.join(" "));
     }
     let Program { path, arguments, .. } = program;
     Ok(Launch {
@@ -104,6 +110,12 @@ pub fn certificate_bundle(ca_file: &Path, folder: &Path) -> Result<tempfile::Tem
         tempfile::NamedTempFile::with_suffix_in(".pem", folder).cannot("write in", folder)?.into_temp_path();
     fs::write(&bundle, [system, extra.into_bytes()].concat()).cannot("write", &bundle)?;
     Ok(bundle)
+}
+
+/// Node lets garbage pile up in proportion to its largest heap, which it takes from the machine's
+/// memory. This one is above the limit, so that it is the gateway that stops the plugin, and says why.
+fn heap_option(memory_bytes: u64) -> String {
+    format!("--max-old-space-size={}", (memory_bytes >> 20) * 3 / 2)
 }
 
 /// Without the folders that it cannot use, where a version manager's shims would come first.

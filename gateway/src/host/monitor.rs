@@ -1,8 +1,9 @@
 //! Looks at each plugin's process group several times a second, and stops one that is over a limit.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs,
+    path::PathBuf,
     sync::{Arc, Weak},
     thread,
     time::{Duration, Instant},
@@ -115,25 +116,29 @@ fn look(groups: &[(Arc<Link>, Watched)], system: &mut System) {
         }
     }
     for (link, watched) in groups {
-        if let Some(excess) = members.get(&link.pid.as_raw_pid()).and_then(|members| excess(members, watched))
+        if let Some(excess) =
+            members.get(&link.pid.as_raw_pid()).and_then(|members| excess(members, watched, &known))
         {
             link.stop_for(excess);
         }
     }
 }
 
-fn excess(members: &[&sysinfo::Process], watched: &Watched) -> Option<Excess> {
+fn excess(members: &[&sysinfo::Process], watched: &Watched, known: &[sysinfo::Pid]) -> Option<Excess> {
     let ResourceLimits { memory_bytes, processes, sockets } = watched.limits;
     let statuses: Vec<_> =
         members.iter().flat_map(|it| fs::read_to_string(format!("/proc/{}/status", it.pid()))).collect();
     let figures = |name| statuses.iter().filter_map(move |status| figure(status, name));
     // The peak tells of a burst that came and went between two looks.
     let peak = figures("VmHWM:").max().unwrap_or(0) << 10;
-    let memory = members.iter().map(|process| process.memory()).sum::<u64>().max(peak);
-    let open_sockets = || members.iter().map(|process| count_sockets(process.pid())).sum::<usize>();
+    let resident = members.iter().map(|process| process.memory()).sum::<u64>();
+    let holds_more_than =
+        |most: &u64| peak > *most || (resident > *most && memory_of(members, known) > *most);
+    let open_sockets =
+        || members.iter().flat_map(|process| sockets_of(process.pid())).collect::<HashSet<_>>().len();
 
     (processes.filter(|most| members.len() > *most as usize).map(Excess::Processes))
-        .or(memory_bytes.filter(|most| memory > *most).map(Excess::Memory))
+        .or(memory_bytes.filter(holds_more_than).map(Excess::Memory))
         .or((figures("Threads:").sum::<u64>() > MAX_THREADS).then_some(Excess::Threads))
         .or_else(|| {
             sockets
@@ -142,14 +147,30 @@ fn excess(members: &[&sysinfo::Process], watched: &Watched) -> Option<Excess> {
         })
 }
 
+/// Counts the pages that processes share once. That is too slow to do at every look.
+fn memory_of(members: &[&sysinfo::Process], known: &[sysinfo::Pid]) -> u64 {
+    let (mut total, mut largest_newcomer) = (0, 0);
+    for process in members {
+        let share = match fs::read_to_string(format!("/proc/{}/smaps_rollup", process.pid())) {
+            Ok(rollup) => figure(&rollup, "Pss:").unwrap_or(0) << 10,
+            Err(_) => process.memory(),
+        };
+        total += share;
+        if known.binary_search(&process.pid()).is_err() {
+            largest_newcomer = share.max(largest_newcomer);
+        }
+    }
+    // Between `vfork` and `exec` a child shows all of its parent's memory, so one waits for the next look.
+    total - largest_newcomer
+}
+
 fn figure(status: &str, name: &str) -> Option<u64> {
     status.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
 
-fn count_sockets(pid: sysinfo::Pid) -> usize {
+fn sockets_of(pid: sysinfo::Pid) -> impl Iterator<Item = PathBuf> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
     descriptors
         .flat_map(|entry| fs::read_link(entry.path()))
         .filter(|it| it.to_string_lossy().starts_with("socket:"))
-        .count()
 }

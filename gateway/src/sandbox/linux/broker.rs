@@ -12,6 +12,7 @@ use std::{
         unix::fs::FileExt,
     },
     sync::Arc,
+    time::Duration,
 };
 
 use libc::seccomp_notif;
@@ -23,6 +24,7 @@ use tokio::{
     io::Interest,
     net::UnixStream,
     task::{JoinSet, spawn_blocking},
+    time::timeout,
 };
 
 use super::raw;
@@ -30,6 +32,9 @@ use crate::{
     config::Endpoint,
     sandbox::{Egress, PROXY_ADDRESS, Report, handover::receive_descriptor},
 };
+
+/// How long the proxy may take to notice that the plugin has closed a socket.
+const CLOSE_NOTICE: Duration = Duration::from_millis(500);
 
 /// Serves the plugin's sockets until all its processes are gone.
 pub async fn broker(helper: UnixStream, egress: Arc<Egress>) -> io::Result<()> {
@@ -39,17 +44,29 @@ pub async fn broker(helper: UnixStream, egress: Arc<Egress>) -> io::Result<()> {
     let listener = raw::register(listener)?;
     let mut sockets = JoinSet::new();
     while listener.async_io(Interest::READABLE, |listener| has_call(listener)).await? {
-        while sockets.try_join_next().is_some() {}
-        let has_room = egress.max_sockets.is_none_or(|most| sockets.len() < most as usize);
-        // Handing over a descriptor waits for the plugin's thread to run.
         let (listener, context) = (listener.get_ref().clone(), egress.clone());
+        let receiver = listener.clone();
+        let Ok(call) = spawn_blocking(move || raw::next_call(receiver.as_fd())).await? else { continue };
+        let has_room = is_connect(&call) || make_room(&mut sockets, egress.max_sockets).await;
+        // Handing over a descriptor waits for the plugin's thread to run.
         if let Some(socket) =
-            spawn_blocking(move || answer_call(listener.as_fd(), &context, has_room)).await?
+            spawn_blocking(move || answer_call(listener.as_fd(), &call, &context, has_room)).await?
         {
             sockets.spawn(egress.clone().serve(tokio::net::TcpStream::from_std(socket)?));
         }
     }
     Ok(())
+}
+
+/// Whether one more socket is within the limit.
+async fn make_room(sockets: &mut JoinSet<()>, limit: Option<u32>) -> bool {
+    while sockets.try_join_next().is_some() {}
+    limit.is_none_or(|most| sockets.len() < most as usize)
+        || timeout(CLOSE_NOTICE, sockets.join_next()).await.is_ok()
+}
+
+fn is_connect(call: &seccomp_notif) -> bool {
+    libc::c_long::from(call.data.nr) == libc::SYS_connect
 }
 
 /// False once no process is left to make one.
@@ -63,12 +80,16 @@ fn has_call(listener: &OwnedFd) -> io::Result<bool> {
 }
 
 /// Returns the proxy's end of a new socket. A call may have been interrupted at any point.
-fn answer_call(listener: BorrowedFd, egress: &Egress, has_room: bool) -> Option<TcpStream> {
-    let call = raw::next_call(listener).ok()?;
-    let errno = if libc::c_long::from(call.data.nr) == libc::SYS_connect {
-        judge_connect(&call, egress)
+fn answer_call(
+    listener: BorrowedFd,
+    call: &seccomp_notif,
+    egress: &Egress,
+    has_room: bool,
+) -> Option<TcpStream> {
+    let errno = if is_connect(call) {
+        judge_connect(call, egress)
     } else if has_room {
-        match give_socket(listener, &call) {
+        match give_socket(listener, call) {
             Ok(socket) => return Some(socket),
             Err(error) => error.raw_os_error().unwrap_or(libc::EIO),
         }
