@@ -19,6 +19,13 @@ interface Target {
   tls?: Tls.ConnectionOptions;
 }
 
+/** The parts of an agent that Node's types leave out. */
+interface Pool {
+  sockets: Record<string, object[] | undefined>;
+  totalSocketCount: number;
+  getName(options: object): string;
+}
+
 // Importing these as ES modules would load their lazy parts too, and slow every plugin's start.
 const load = createRequire(import.meta.url);
 const http = load("node:http") as typeof Http;
@@ -30,7 +37,7 @@ function tunnel(proxy: URL, { host, port, tls }: Target, connected: Connected): 
   const request = http.request({
     method: "CONNECT",
     path: authority,
-    headers: { host: authority },
+    headers: { host: authority, "x-forwarded-proto": tls ? "https" : "http" },
     createConnection: () => (load("node:net") as typeof Net).connect(Number(proxy.port), proxy.hostname),
   });
   request.once("error", connected);
@@ -49,18 +56,43 @@ function tunnel(proxy: URL, { host, port, tls }: Target, connected: Connected): 
   request.end();
 }
 
+/**
+ * An agent counts only the sockets that it has been given, so a tunnel that is still opening needs a
+ * stand-in, or `maxSockets` would hold nothing back.
+ */
+function holdPlace(pool: Pool, options: object, connected: Connected): Connected {
+  const [standIn, sockets] = [{ destroy: () => undefined }, (pool.sockets[pool.getName(options)] ??= [])];
+  sockets.push(standIn);
+  pool.totalSocketCount++;
+  return (error, socket) => {
+    pool.totalSocketCount--;
+    sockets.splice(sockets.indexOf(standIn), 1);
+    connected(null, error ? failingSocket(error) : socket);
+  };
+}
+
+/** An agent goes on to its waiting requests when a socket fails, but not when it is given none. */
+function failingSocket(error: Error): Net.Socket {
+  const socket = Object.assign(new (load("node:net") as typeof Net).Socket(), { connecting: true });
+  setImmediate(() => socket.destroy(error));
+  return socket;
+}
+
 /** On the prototypes, so that a library's own agent is covered too. */
 function routeAgents(proxy: URL): void {
   for (const { Agent } of [http, https]) {
-    const createConnection = (options: Tls.ConnectionOptions, connected: Connected): Net.Socket | undefined => {
+    function createConnection(this: Pool, options: Tls.ConnectionOptions, connected: Connected) {
       const [host, port] = [options.host ?? "localhost", Number(options.port)];
       // Some clients do honour the variables.
       if (host === proxy.hostname && port === Number(proxy.port)) {
         return (load("node:net") as typeof Net).connect(port, host);
       }
-      tunnel(proxy, { host, port, ...(Agent === https.Agent && { tls: options }) }, connected);
+      const opened = holdPlace(this, options, connected);
+      tunnel(proxy, { host, port, ...(Agent === https.Agent && { tls: options }) }, (error, socket) => {
+        opened(error, socket?.setTimeout(options.timeout ?? 0));
+      });
       return undefined;
-    };
+    }
     Object.assign(Agent.prototype, { createConnection });
   }
 }

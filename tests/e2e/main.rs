@@ -2,6 +2,7 @@
 
 mod channels;
 mod guards;
+mod network;
 mod operator;
 mod readme;
 mod resources;

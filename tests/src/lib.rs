@@ -6,6 +6,7 @@ mod home;
 mod model;
 mod scene;
 mod server;
+mod site;
 mod unruly;
 mod wait;
 
@@ -16,6 +17,7 @@ pub use self::{
     model::{Latch, ModelRequest, ModelServer, Reply},
     scene::{Events, Scene, signature},
     server::{Answer, Server, is_alive, signal},
+    site::Site,
     unruly::Unruly,
     wait::{eventually, until},
 };

@@ -134,7 +134,10 @@ fn target_of(request: &Request<Incoming>) -> Option<(Authority, Endpoint)> {
     let authority: Authority = request.uri().authority().cloned().or_else(from_header)?;
     let is_tunnel = request.method() == Method::CONNECT;
     let port = authority.port_u16().unwrap_or(if is_tunnel { 443 } else { 80 });
-    let wanted = Endpoint::new(is_tunnel && port != 80, Host::parse(authority.host()).ok()?, port);
+    // The scheme only shows in messages. Node tunnels plain HTTP too, and says so.
+    let says_http = request.headers().get("x-forwarded-proto").is_some_and(|scheme| scheme == "http");
+    let wanted =
+        Endpoint::new(is_tunnel && port != 80 && !says_http, Host::parse(authority.host()).ok()?, port);
     let is_plain =
         request.uri().scheme_str().is_none_or(|scheme| scheme == "http") && !authority.as_str().contains('@');
     is_plain.then_some((authority, wanted))
