@@ -3,11 +3,11 @@
 //! They are known to the whole process, like the log, so that an error cannot be made without them
 //! being hidden. A value is learnt before any plugin is given it, and stays hidden once replaced.
 
-use std::{borrow::Cow, collections::BTreeSet, sync::Arc};
+use std::{borrow::Cow, collections::BTreeSet, mem::take, sync::Arc};
 
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::percent_encode_byte;
 use serde_json::Value;
 
 use crate::swap::Swapper;
@@ -16,12 +16,14 @@ const HIDDEN: &str = "[hidden]";
 /// Hiding anything shorter would garble ordinary text.
 const SHORTEST: usize = 4;
 const SHORTEST_LINE: usize = 16;
-const IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// The marks that each common encoder of URLs leaves alone, and how it spells a space.
+const URL_STYLES: [(&[u8], &str); 5] =
+    [(b"-_.~", "%20"), (b"-_.~/", "%20"), (b"-_.~!*'()", "%20"), (b"-_.~", "+"), (b"-_.*", "+")];
 
 static SPELLINGS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static HIDER: ArcSwapOption<Swapper> = ArcSwapOption::const_empty();
 
-/// Hides `value` from now on, also as it is spelt in JSON, in a URL, and line by line.
+/// Hides `value` from now on, also as it is spelt in JSON, by Python, in a URL, and line by line.
 pub fn learn(value: &Value) {
     let secret = match value {
         Value::String(text) => text.trim(),
@@ -34,16 +36,10 @@ pub fn learn(value: &Value) {
     if secret.len() < SHORTEST || known.contains(secret) {
         return;
     }
-    let json = Value::from(secret).to_string();
-    let in_url = utf8_percent_encode(secret, IN_URLS).to_string();
-    let in_form = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    known.extend([
-        secret.into(),
-        json[1..json.len() - 1].into(),
-        in_url.replace("%2F", "/"),
-        in_url,
-        in_form,
-    ]);
+    let json = in_json(secret);
+    let in_python = json.replace("\\\"", "\"").replace('\'', "\\'");
+    known.extend([secret.into(), in_json(&json), in_ascii(&json), json.replace('/', "\\/"), in_python, json]);
+    known.extend(URL_STYLES.map(|style| in_url(secret, style)));
     known.extend(secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE).map(Into::into));
     HIDER.store(Some(Arc::new(Swapper::new(known.iter().map(|spelling| (spelling, HIDDEN))))));
 }
@@ -59,14 +55,46 @@ pub fn hidden(text: String) -> String {
     }
 }
 
+/// In keys too.
 pub fn hide_in(value: &mut Value) {
-    HIDER.load().iter().for_each(|hider| hider.swap_in(value));
+    match value {
+        Value::String(text) => *text = hidden(take(text)),
+        Value::Array(items) => items.iter_mut().for_each(hide_in),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(hide_in);
+            *fields = take(fields).into_iter().map(|(key, field)| (hidden(key), field)).collect();
+        }
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }
 
 /// Takes from a stream's `pending` text all that cannot be the start of a secret.
 pub fn hide_settled(pending: &mut String) -> String {
     match &*HIDER.load() {
         Some(hider) => hider.swap_settled(pending),
-        None => std::mem::take(pending),
+        None => take(pending),
     }
+}
+
+fn in_json(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].into()
+}
+
+/// As Python writes JSON by default.
+fn in_ascii(json: &str) -> String {
+    let spell = |unit| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    json.encode_utf16().map(spell).collect()
+}
+
+fn in_url(text: &str, (unescaped, space): (&[u8], &str)) -> String {
+    let spell = |byte: u8| match byte {
+        b' ' => space.to_owned(),
+        _ if byte.is_ascii_alphanumeric() || unescaped.contains(&byte) => char::from(byte).into(),
+        _ => percent_encode_byte(byte).into(),
+    };
+    text.bytes().map(spell).collect()
 }

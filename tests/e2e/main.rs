@@ -6,6 +6,7 @@ mod network;
 mod operator;
 mod readme;
 mod resources;
+mod secrets;
 mod supervisor;
 mod turns;
 mod wire;

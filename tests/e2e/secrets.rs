@@ -1,0 +1,190 @@
+//! The values of secret fields never come out, however a plugin or a model pushes them.
+
+use std::fmt::Display;
+
+use gateway_tests::{Reply, Scene, Server, assert_says, eventually, signal, until};
+use rustix::process::Signal;
+use serde_json::json;
+
+/// Every encoding leaves this part of a secret alone.
+const CORE: &str = "Zq7x";
+const KEY: &str = r#"Zq7x-key "é'/+~*!😀\ Zq7x"#;
+const PASS: &str = "Zq7x-pass é/&=Zq7x";
+const API_KEY: &str = "Zq7x-api/+=Zq7x";
+const SPELLINGS: usize = 10;
+
+/// The plugin `blab` has `KEY`, the connection `main` has `PASS`, and the models have `API_KEY`.
+async fn scene() -> Scene {
+    let mut scene = Scene::new(&["blab"]).await;
+    scene.home = scene.home.with_env("KEY", KEY).with_env("GATEWAY_LOG", "debug");
+    scene.manifest("blab", json!({"config": [{"key": "key", "type": "secret"}]})).config(&format!(
+        "plugins.blab.config.key = '${{KEY}}'
+         limits.restart_max = '100ms'
+         connections.main.provider = 'leaky'
+         connections.main.config.pass = '{PASS}'
+         models.local.api_key = '{API_KEY}'
+         models.oracle = {{ api = 'oracle', api_key = '{API_KEY}' }}
+         agents.seer.models = ['oracle']
+         agents.signer = {{ models = ['local'], hooks = ['sign'] }}"
+    ));
+    scene
+}
+
+/// What is left of the plugin's words at one exit.
+fn hidden(exit: &str) -> String {
+    format!("{exit} {}", "<[hidden]>".repeat(SPELLINGS))
+}
+
+#[track_caller]
+fn assert_clean(text: impl Display) {
+    let text = text.to_string();
+    let leaks: Vec<_> = text.lines().filter(|line| line.contains(CORE)).collect();
+    assert!(leaks.is_empty(), "{leaks:#?}");
+}
+
+#[track_caller]
+fn assert_hidden(text: impl Display, exit: &str) {
+    assert_clean(&text);
+    assert_says(&text.to_string(), &[&hidden(exit)]);
+}
+
+/// Searches all that the operator can list, all that the model was sent, and the whole log.
+async fn assert_nowhere(scene: &Scene, mut server: Server) {
+    let listings = ["plugin", "tool", "agent", "model", "connection", "policy", "outbox"];
+    let commands = listings.map(|kind| vec![kind, "list"]).into_iter();
+    for command in commands.chain(["info", "logs"].map(|verb| vec!["plugin", verb, "blab"])) {
+        for format in [&[][..], &["--json"]] {
+            let output = scene.home.run(&[&command, format].concat()).await;
+            assert_eq!(output.status, 0, "{command:?}: {output:?}");
+            assert_clean(output.stdout + &output.stderr);
+        }
+    }
+    assert_clean(server.get("/v1/tools").await.body);
+    scene.model.requests().into_iter().for_each(|request| assert_clean(request.body));
+    signal(server.pid, Signal::TERM);
+    server.exited().await;
+    assert_clean(server.log());
+}
+
+#[tokio::test]
+async fn a_secret_is_hidden_in_the_log_however_it_is_written_there() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    for by in ["long", "stderr", "log", "exception", "pieces"] {
+        server.call("blab", json!({"by": by})).await;
+    }
+    // A line that comes in pieces may be logged in pieces.
+    let logged = async || {
+        let lines = scene.home.json(&["plugin", "logs", "blab"]).await;
+        let text: String = lines.as_array().unwrap().iter().map(|it| it["text"].as_str().unwrap()).collect();
+        assert_clean(&text);
+        text.contains("paused <[hidden]>").then_some(text)
+    };
+    let text = eventually("the last line", logged).await;
+    ["stderr", "log", "exception", "pieces"].into_iter().for_each(|exit| assert_hidden(&text, exit));
+    assert_says(&text, &[r#"field {"key":"[hidden]"}"#]);
+    assert_nowhere(&scene, server).await;
+}
+
+#[tokio::test]
+async fn a_secret_is_hidden_in_results_and_refusals_from_callers_and_from_the_model() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    for by in ["result", "exception", "rewrite", "policy", "broken policy", "block", "crash"] {
+        assert_hidden(server.call("blab", json!({"by": by})).await.body, by);
+        scene.model.script([Reply::calls(&[("blab", json!({"by": by}))])]);
+        server.say("clerk", by, "hi").await;
+        // A plugin's stderr is for the operator alone.
+        if by != "crash" {
+            assert_hidden(&scene.model.last_request().results()[0], by);
+        }
+    }
+    assert_hidden(&scene.home.plugin("blab").await["last_exit"], "crash");
+    assert_hidden(&server.call("blab", json!({})).await.body["content"][0]["text"], "result");
+    assert_hidden(server.say("signer", "s", "hi").await.text(), "signed");
+    for exit in ["description", "parameter"] {
+        assert_hidden(server.get("/v1/tools").await.body, exit);
+        assert_hidden(&scene.model.requests()[0].body["tools"], exit);
+    }
+    assert_hidden(&scene.model.requests()[0].transcript()[0], "prompt");
+    assert_nowhere(&scene, server).await;
+}
+
+#[tokio::test]
+async fn a_secret_is_hidden_in_a_failed_handshake_with_or_without_a_server() {
+    let scene = scene().await;
+    let output = scene.raise("blab", "refuse").home.run(&["tool", "call", "blab"]).await;
+    assert_hidden(output.stdout + &output.stderr, "handshake");
+
+    let server = scene.home.serve().await;
+    assert_hidden(server.call("plugin_blab_blab", json!({})).await.body, "handshake");
+    assert_hidden(&scene.home.plugin("blab").await["error"], "handshake");
+    server.wait_for_log(&hidden("last words")).await;
+    assert_nowhere(&scene, server).await;
+}
+
+#[tokio::test]
+async fn a_channels_secret_is_hidden_from_the_platform_and_in_dead_letters() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    assert_hidden(server.post_signed("default/leaky/main", "", "").await.body, "parse");
+    assert_eq!(server.post_signed("default/leaky/main", "", "{}").await.status, 200);
+    let dead = async || scene.home.json(&["outbox", "list"]).await.get(0).cloned();
+    assert_hidden(eventually("a dead letter", dead).await, "deliver");
+    assert_nowhere(&scene, server).await;
+}
+
+#[tokio::test]
+async fn a_models_key_reaches_its_server_and_is_hidden_when_that_quotes_it() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    // The second is cut short in the middle of the key.
+    for padding in [0, 490] {
+        scene.model.script([Reply::failure(401, &format!("{}{API_KEY} is wrong", "x".repeat(padding)))]);
+        let answer = server.say("clerk", "s", "hi").await;
+        answer.assert_error(502, "model_failed", &["[hidden]"]);
+        assert_clean(answer.body);
+    }
+    assert_eq!(scene.model.last_request().headers["authorization"], format!("Bearer {API_KEY}"));
+    assert_hidden(server.say("seer", "s", "hi").await.body, "model");
+    server.wait_for_log(&hidden("model")).await;
+    assert_nowhere(&scene, server).await;
+}
+
+#[tokio::test]
+async fn a_streamed_reply_hides_a_secret_wherever_it_is_split() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    for (number, secret) in [KEY, PASS, API_KEY].into_iter().enumerate() {
+        // It ends with what only looks like the start of one.
+        let text = format!("it is {secret}, Zq");
+        let deltas = text.chars().fold(Reply::stream(), |reply, letter| reply.say(&letter.to_string()));
+        scene.model.script([deltas.finish("stop")]);
+        let mut events = server.stream("clerk", &number.to_string(), "hi").await.rest().await;
+        assert_eq!(events.pop().unwrap(), "done: it is [hidden], Zq");
+        assert!(events.len() > 1, "{events:?}");
+        assert_eq!(events.concat().replace("delta: ", ""), "it is [hidden], Zq");
+    }
+    assert_nowhere(&scene, server).await;
+}
+
+#[tokio::test]
+async fn a_secret_stays_hidden_once_replaced_and_its_successor_is_hidden_too() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    let before = scene.home.plugin("blab").await["pid"].clone();
+    scene.home.config(&scene.home.read("gateway.toml").replace("${KEY}", "Zq7x-next"));
+    until("a reload", async || scene.home.plugin("blab").await["pid"] != before).await;
+    assert_hidden(server.call("blab", json!({})).await.text(), "result");
+    scene.model.script([Reply::text(KEY)]);
+    assert_eq!(server.say("clerk", "s", "hi").await.text(), "[hidden]");
+}
+
+#[tokio::test]
+async fn a_config_that_breaks_on_a_secrets_line_does_not_quote_it() {
+    let scene = scene().await;
+    let server = scene.home.serve().await;
+    scene.home.config(&scene.home.read("gateway.toml").replace("'${KEY}'", "'Zq7x-unclosed"));
+    assert_says(&scene.home.run(&["plugin", "list"]).await.stderr, &["the last good config stays"]);
+    assert_nowhere(&scene, server).await;
+}
