@@ -8,5 +8,6 @@ mod readme;
 mod resources;
 mod secrets;
 mod supervisor;
+mod taint;
 mod turns;
 mod wire;
