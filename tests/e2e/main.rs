@@ -2,11 +2,15 @@
 
 mod channels;
 mod guards;
+mod network;
 mod operator;
 mod readme;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scan;
+mod resources;
+mod secrets;
 mod supervisor;
+mod taint;
 mod turns;
 mod wire;
