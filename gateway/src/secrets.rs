@@ -8,7 +8,7 @@ use std::{borrow::Cow, collections::BTreeSet, mem::take, sync::Arc};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use percent_encoding::percent_encode_byte;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::swap::Swapper;
 
@@ -65,6 +65,20 @@ pub fn hide_in(value: &mut Value) {
             *fields = take(fields).into_iter().map(|(key, field)| (hidden(key), field)).collect();
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+/// Only where a schema shows values. A secret could be a word that the schema itself is made of.
+pub fn hide_in_schema(schema: &mut Map<String, Value>) {
+    for (key, value) in schema {
+        match value {
+            Value::Object(inner) => hide_in_schema(inner),
+            _ if ["description", "title", "default", "examples", "enum", "const"].contains(&key.as_str()) => {
+                hide_in(value)
+            }
+            Value::Array(items) => items.iter_mut().filter_map(Value::as_object_mut).for_each(hide_in_schema),
+            _ => {}
+        }
     }
 }
 

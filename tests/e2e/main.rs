@@ -5,10 +5,10 @@ mod guards;
 mod network;
 mod operator;
 mod readme;
+mod resources;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scan;
-mod resources;
 mod secrets;
 mod supervisor;
 mod taint;

@@ -188,3 +188,23 @@ async fn a_config_that_breaks_on_a_secrets_line_does_not_quote_it() {
     assert_says(&scene.home.run(&["plugin", "list"]).await.stderr, &["the last good config stays"]);
     assert_nowhere(&scene, server).await;
 }
+
+#[tokio::test]
+async fn a_hook_or_a_tools_definition_cannot_carry_a_secret_to_the_model() {
+    let code = r#"
+        from typing import Literal
+        @plugin.hook("inbound")
+        def sign(call): return call.text + " model-key-1234"
+        @plugin.interceptor("tool.definition")
+        def define(event): event.data["description"] += " model-key-1234"
+        @plugin.tool
+        def pick(key: Literal["model-key-1234"]): return key
+    "#;
+    let scene = Scene::new(&[]).await;
+    scene
+        .plugin("leaky", code)
+        .config("models.local.api_key = 'model-key-1234'\nagents.clerk.hooks = ['sign']");
+    assert_eq!(scene.home.serve().await.say("clerk", "s", "hi").await.text(), "re: hi [hidden]");
+    let request = scene.model.last_request().body.to_string();
+    assert_eq!((request.contains("model-key"), request.matches("[hidden]").count()), (false, 3), "{request}");
+}

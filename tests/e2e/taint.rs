@@ -282,3 +282,24 @@ async fn the_operators_level_replaces_the_manifests_at_once_in_either_direction(
     // What was read while it was higher stays classified.
     assert_taint(&server, "RESTRICTED", "RESTRICTED").await;
 }
+
+#[tokio::test]
+async fn a_plugin_that_is_still_down_after_a_restart_keeps_its_level() {
+    let scene = scene("limits.restart_max = '100ms'").await;
+    let slow = r#"
+        @plugin.policy
+        async def slow(call):
+            note("asked", True)
+            await pause_while("thinking")
+            return Decision.allow()
+    "#;
+    scene.plugin("slow", slow).home.serve().await.stop().await;
+    let server = scene.raise("vault", "broken").raise("slow", "thinking").home.serve().await;
+    let (answer, ()) = tokio::join!(read(&server, "s", "vault"), async {
+        scene.wait_for_notes("slow", "asked", 1).await;
+        scene.lower("vault", "broken");
+        until("vault to run", async || scene.home.plugin("vault").await["state"] == "running").await;
+        scene.lower("slow", "thinking");
+    });
+    assert_eq!(answer.text(), "the combination, at CONFIDENTIAL");
+}

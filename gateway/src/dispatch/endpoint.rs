@@ -9,7 +9,7 @@ use super::{Caller, taint::level_of};
 use crate::{
     config::{Config, Period},
     error::{Code, Error, Result},
-    host::{Call, Entry, Lane, Plugin},
+    host::{Call, Entry, Exposure, Lane, Plugin},
 };
 
 /// A plugin, with the lane and the deadline that one capability calls it on.
@@ -18,6 +18,7 @@ pub struct Endpoint {
     pub plugin: Arc<Plugin>,
     lane: Lane,
     pub timeout: Period,
+    exposure: Exposure,
     /// The highest taint that it may be consulted at, if it could send what it sees elsewhere.
     ceiling: Option<Classification>,
 }
@@ -36,6 +37,7 @@ impl Endpoint {
             plugin: plugin.clone(),
             lane,
             timeout,
+            exposure: entry.exposure,
             ceiling: entry.exposure.can_leak.then(|| level_of(entry, config)),
         }
     }
@@ -72,6 +74,9 @@ impl Endpoint {
         request: &R,
         on_progress: Option<OnProgress>,
     ) -> impl Future<Output = Result<R::Reply>> {
-        self.plugin.call(request, Call { lane: self.lane, timeout: self.timeout, on_progress })
+        self.plugin.call(
+            request,
+            Call { lane: self.lane, timeout: self.timeout, on_progress, exposure: self.exposure },
+        )
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     error::{Code, Error, Result, Retry},
     host::{Lane, Registry},
     package::Kind,
+    secrets,
 };
 
 #[async_trait]
@@ -53,7 +54,7 @@ impl Dispatcher {
             let on_error =
                 tables.config.hooks.get(name).map(|settings| settings.on_error).unwrap_or_default();
             match tables.run_hook(name, stage, &text, caller).await {
-                Ok(Ok(changed)) => text = changed,
+                Ok(Ok(changed)) => text = secrets::hidden(changed),
                 Ok(Err(cause)) if on_error == OnError::Open => {
                     tracing::warn!(
                         "hook `{name}` was skipped at {stage}, and the text passed unchanged: {}",

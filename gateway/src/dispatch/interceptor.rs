@@ -11,6 +11,7 @@ use crate::{
     config::{Config, OnError},
     error::{Code, Error, Result},
     host::{Lane, Registry},
+    secrets,
     text::{clip, read_located},
 };
 
@@ -85,9 +86,14 @@ impl Tables {
         let spec = tool.spec();
         let written =
             Definition { description: spec.description.clone(), parameters: spec.input_schema.clone() };
-        let Definition { description, parameters } =
+        let Definition { description, mut parameters } =
             self.intercept(Event::ToolDefinition, names_of(tool), written, caller).await.ok()?;
-        Some(FunctionSpec { name: tool.full_name.clone(), description, parameters })
+        secrets::hide_in_schema(&mut parameters);
+        Some(FunctionSpec {
+            name: tool.full_name.clone(),
+            description: secrets::hidden(description),
+            parameters,
+        })
     }
 
     fn intercepts(&self, event: Event) -> bool {

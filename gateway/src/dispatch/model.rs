@@ -28,6 +28,7 @@ pub(super) fn table(
     config: &Config,
     builtins: &Builtins,
 ) -> HashMap<String, Arc<dyn Model>> {
+    config.models.values().filter_map(|model| model.config.get("api_key")).for_each(secrets::learn);
     let mut models = builtins.models.clone();
     for entry in registry.entries() {
         for spec in entry
@@ -64,7 +65,6 @@ impl Dispatcher {
                     || tables.missing(Kind::Model, &settings.api).with_code(Code::PluginUnavailable);
                 let model =
                     tables.models.get(&settings.api).ok_or_else(|| missing().with_retry(Retry::Later))?;
-                settings.config.get("api_key").into_iter().for_each(secrets::learn);
                 let request = ModelChat {
                     api: settings.api.clone(),
                     config: settings.config.clone(),

@@ -10,7 +10,7 @@ use gateway_protocol::{CallError, OnProgress, Request};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Plugin, plugin::Availability, process::Link};
+use super::{Exposure, Plugin, plugin::Availability, process::Link};
 use crate::{
     config::{Limits, Period},
     error::{Code, Error, Result, Retry},
@@ -24,6 +24,8 @@ pub struct Call {
     /// Counts from now, so it covers waiting for a place and for a restart.
     pub timeout: Period,
     pub on_progress: Option<OnProgress>,
+    /// What the caller took the plugin for when it judged what the plugin may be given.
+    pub exposure: Exposure,
 }
 
 /// Each lane has its own places, so that calls which wait on one another cannot starve one another.
@@ -77,6 +79,11 @@ impl Plugin {
         let (mut dead, mut resends) = (None, 0);
         loop {
             let (link, _delays_retirement) = self.live_process(dead.as_ref()).await?;
+            if link.exposure != call.exposure {
+                let changed =
+                    "changed its classification or its network just now; nothing was sent, so try again";
+                return Err(Error::new(Code::PluginUnavailable, format!("{} {changed}", self.title())));
+            }
             let link = sent_to.insert(link);
             match link.peer.request_with_progress(request, call.on_progress.clone()).await {
                 Ok(reply) => return Ok(reply),

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use gateway_protocol::{
     CallError, PROTOCOL_VERSION, Request,
-    messages::{Capabilities, Initialize, Initialized, InterceptorEvent, Object},
+    messages::{Capabilities, Initialize, Initialized, InterceptorEvent},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -101,7 +101,7 @@ fn accept(answer: &Value, ceiling: Option<&[Provide]>) -> Result<(Capabilities, 
     capabilities.system_prompt = capabilities.system_prompt.map(secrets::hidden);
     for tool in &mut capabilities.tools {
         tool.description = secrets::hidden(std::mem::take(&mut tool.description));
-        hide_secrets_in_schema(&mut tool.input_schema);
+        secrets::hide_in_schema(&mut tool.input_schema);
         tool.input_schema.entry("type").or_insert("object".into());
         jsonschema::validator_for(&Value::Object(tool.input_schema.clone())).map_err(|error| {
             format!("the `input_schema` of tool `{}` is not a JSON Schema: {error}", tool.name)
@@ -120,22 +120,6 @@ fn accept(answer: &Value, ceiling: Option<&[Provide]>) -> Result<(Capabilities, 
     Provide::retain_in(&mut capabilities, |offer| ceiling.contains(offer));
     let left_out = |extra| format!("`{extra}` is left out, as the manifest's `provides` does not list it");
     Ok((capabilities, extras.into_iter().map(left_out).collect()))
-}
-
-/// Only where a schema shows values. A secret could be a word that the schema itself is made of.
-fn hide_secrets_in_schema(schema: &mut Object) {
-    for (key, value) in schema {
-        match value {
-            Value::Object(inner) => hide_secrets_in_schema(inner),
-            _ if ["description", "title", "default", "examples"].contains(&key.as_str()) => {
-                secrets::hide_in(value)
-            }
-            Value::Array(items) => {
-                items.iter_mut().filter_map(Value::as_object_mut).for_each(hide_secrets_in_schema)
-            }
-            _ => {}
-        }
-    }
 }
 
 fn check_names(announced: &[Provide]) -> Result<(), String> {

@@ -9,10 +9,7 @@ use super::{
     registry::{Entry, Exposure, Hold},
     version::Version,
 };
-use crate::{
-    config::Trust,
-    package::{Kind, Provide},
-};
+use crate::package::{Kind, Provide};
 
 /// Every change is published to the registry.
 pub struct Knowledge {
@@ -50,7 +47,9 @@ impl Knowledge {
     }
 
     /// Takes the manifest's word on what the plugin offers, until a handshake says better.
-    pub async fn take_promises(&mut self, promised: Vec<Provide>) {
+    pub async fn read_manifest(&mut self, version: &Version) {
+        self.exposure = version.exposure();
+        let Some(promised) = version.manifest.provides.clone() else { return self.publish().await };
         self.promise(promised).await;
         self.end_doubt().await;
     }
@@ -77,8 +76,7 @@ impl Knowledge {
     pub async fn confirm(&mut self, capabilities: Capabilities, version: &Version) -> Vec<Provide> {
         let before = self.guards();
         self.store(capabilities).await;
-        let can_leak = version.rights.trust == Trust::Sandboxed && version.rights.has_network();
-        self.exposure = Exposure { classification: version.manifest.classification, can_leak };
+        self.exposure = version.exposure();
         self.promised.clear();
         let now = self.guards();
         before.into_iter().filter(|guard| !now.contains(guard)).collect()

@@ -35,7 +35,7 @@ pub use self::{
     call::{Call, Lane},
     log::LogLine,
     plugin::{Plugin, State},
-    registry::{Entry, Hold, Registry},
+    registry::{Entry, Exposure, Hold, Registry},
     rights::{Enforced, Rights},
 };
 use self::{

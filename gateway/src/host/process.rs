@@ -28,7 +28,7 @@ use tokio_util::{
 };
 
 use super::{
-    Plugin, Services, egress,
+    Exposure, Plugin, Services, egress,
     monitor::{Excess, Watched},
     version::Version,
 };
@@ -54,6 +54,7 @@ pub struct Process {
 pub struct Link {
     pub pid: Pid,
     pub peer: Peer,
+    pub exposure: Exposure,
     /// The calls that must end before the process is retired.
     pub calls: TaskTracker,
     /// Asks for a ping now.
@@ -79,6 +80,7 @@ impl Process {
         let link = Arc::new(Link {
             pid,
             peer: Peer::new(version.recipe.limits.frame.0),
+            exposure: version.exposure(),
             calls: TaskTracker::new(),
             suspicion: Notify::new(),
             ending: SetOnce::new(),

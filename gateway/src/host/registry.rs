@@ -36,7 +36,7 @@ pub struct Entry {
 }
 
 /// What decides which data the running version may be given.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Exposure {
     /// The manifest's, which the config may replace.
     pub classification: Classification,

@@ -156,9 +156,8 @@ impl Supervisor {
         };
         if self.proven.is_none() {
             self.plugin.status.lock().manifest = version.manifest.clone();
-            if let Some(promised) = version.manifest.provides.clone() {
-                self.knowledge.take_promises(promised).await;
-            } else if self.knowledge.is_in_slight_doubt() {
+            self.knowledge.read_manifest(&version).await;
+            if self.knowledge.is_in_slight_doubt() {
                 self.doubt = Some(sleep(BENEFIT_OF_DOUBT).boxed());
             }
         }

@@ -8,6 +8,7 @@ use tempfile::TempPath;
 use super::{
     Services, launch,
     reach::Reach,
+    registry::Exposure,
     rights::{Enforced, Rights},
 };
 use crate::{
@@ -97,6 +98,11 @@ impl Version {
         });
         let (manifest, promised) = read.await.unwrap_or_default();
         Err(Rejection { error, manifest, promised })
+    }
+
+    pub fn exposure(&self) -> Exposure {
+        let can_leak = self.rights.trust == Trust::Sandboxed && self.rights.has_network();
+        Exposure { classification: self.manifest.classification, can_leak }
     }
 
     /// Fails for a finding that is `danger` by itself, unless the operator only wants a warning.

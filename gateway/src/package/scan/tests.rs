@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{Category::*, *};
+use super::{Category::*, report::Finding, *};
 use crate::{config::Limits, package::Source};
 
 fn scanned(name: &str, text: &str) -> Report {
