@@ -40,12 +40,21 @@ impl Provide {
 
     /// Everything that a handshake announces.
     pub fn all_in(capabilities: &Capabilities) -> Vec<Self> {
-        let Capabilities { tools, system_prompt: _, hooks, interceptors, policies, channels, models } =
-            capabilities;
+        let Capabilities {
+            tools,
+            system_prompt: _,
+            hooks,
+            interceptors,
+            policies,
+            observers,
+            channels,
+            models,
+        } = capabilities;
         (tools.iter().map(|tool| Self::new(Kind::Tool, &tool.name)))
             .chain(hooks.iter().map(|hook| Self::new(Kind::Hook, &hook.name)))
             .chain(interceptors.iter().map(|event| Self::new(Kind::Interceptor, event)))
             .chain(policies.iter().map(|policy| Self::new(Kind::Policy, &policy.name)))
+            .chain(observers.iter().map(|observer| Self::new(Kind::Observer, &observer.name)))
             .chain(channels.iter().map(|channel| Self::new(Kind::Channel, &channel.name)))
             .chain(models.iter().map(|model| Self::new(Kind::Model, &model.api)))
             .collect()
@@ -53,12 +62,21 @@ impl Provide {
 
     /// Takes out of a handshake whatever `keep` refuses.
     pub fn retain_in(capabilities: &mut Capabilities, keep: impl Fn(&Self) -> bool) {
-        let Capabilities { tools, system_prompt: _, hooks, interceptors, policies, channels, models } =
-            capabilities;
+        let Capabilities {
+            tools,
+            system_prompt: _,
+            hooks,
+            interceptors,
+            policies,
+            observers,
+            channels,
+            models,
+        } = capabilities;
         tools.retain(|tool| keep(&Self::new(Kind::Tool, &tool.name)));
         hooks.retain(|hook| keep(&Self::new(Kind::Hook, &hook.name)));
         interceptors.retain(|event| keep(&Self::new(Kind::Interceptor, event)));
         policies.retain(|policy| keep(&Self::new(Kind::Policy, &policy.name)));
+        observers.retain(|observer| keep(&Self::new(Kind::Observer, &observer.name)));
         channels.retain(|channel| keep(&Self::new(Kind::Channel, &channel.name)));
         models.retain(|model| keep(&Self::new(Kind::Model, &model.api)));
     }

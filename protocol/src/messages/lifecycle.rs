@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ChannelSpec, HookSpec, InterceptorEvent, ModelSpec, Object, PolicySpec, ToolSpec, is_default, or_default,
+    ChannelSpec, HookSpec, InterceptorEvent, ModelSpec, Object, ObserverSpec, PolicySpec, ToolSpec,
+    is_default, or_default,
 };
 use crate::{Notification, Request};
 
@@ -49,6 +50,8 @@ pub struct Capabilities {
     pub interceptors: Vec<InterceptorEvent>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub policies: Vec<PolicySpec>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub observers: Vec<ObserverSpec>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub channels: Vec<ChannelSpec>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]

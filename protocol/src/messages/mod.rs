@@ -9,11 +9,13 @@ mod host;
 mod interceptor;
 mod lifecycle;
 mod model;
+mod observer;
 mod policy;
 mod tool;
 
 pub use self::{
-    channel::*, common::*, hook::*, host::*, interceptor::*, lifecycle::*, model::*, policy::*, tool::*,
+    channel::*, common::*, hook::*, host::*, interceptor::*, lifecycle::*, model::*, observer::*, policy::*,
+    tool::*,
 };
 
 /// Reads `null` as the field's default.
