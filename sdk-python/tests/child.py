@@ -17,6 +17,7 @@ PATIENCE_SECONDS = 30
 class Child:
     def __init__(self, arguments, folder, stdin=subprocess.PIPE):
         self.notifications = []
+        self._requests = []
         self._replies = {}
         self._last_id = 0
         self._lines = SimpleQueue()
@@ -54,7 +55,9 @@ class Child:
     def _receive(self):
         if line := self.next_line().strip():
             message = json.loads(line)
-            if "id" in message:
+            if "id" in message and "method" in message:
+                self._requests.append(message)
+            elif "id" in message:
                 self._replies[message["id"]] = message
             else:
                 self.notifications.append(message["params"])
@@ -63,6 +66,18 @@ class Child:
         while identifier not in self._replies:
             self._receive()
         return self._replies.pop(identifier)
+
+    def next_request(self):
+        while not self._requests:
+            self._receive()
+        return self._requests.pop(0)
+
+    def answer(self, method, **result):
+        """Answer the plugin's next request, which must be `method`, and give its params."""
+        request = self.next_request()
+        assert request["method"] == method
+        self.write(id=request["id"], result=result)
+        return request["params"]
 
     def has_replied(self, identifier):
         """Whether the reply is among the messages read so far."""

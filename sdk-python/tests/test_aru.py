@@ -56,6 +56,54 @@ def test_any_error_but_a_permission_error_is_logged_and_skipped(spawn):
     assert "KeyError: 'text'" in child.log()
 
 
+def test_event_handlers_see_every_event_and_their_errors_are_only_logged(launch):
+    child = launch("""
+        from aru.plugins import Hooks
+
+        def plugin(ctx, options):
+            hooks = Hooks()
+            hooks.on("event")(lambda event: print(event.event_type, event.tool))
+
+            @hooks.on("event")
+            async def broken(event):
+                raise RuntimeError("boom")
+
+            return hooks
+    """)
+    observers = child.initialize()["observers"]
+    assert [(each["name"], len(each["subscriptions"])) for each in observers] == [
+        ("event", 13),
+        ("event_2", 13),
+    ]
+    seen = {"event": "tool_call", "payload": {"tool": "bash"}}
+    assert child.result("observer/event", name="event", **seen) == {}
+    assert child.result("observer/event", name="event_2", **seen) == {}
+    assert child.log().startswith("tool_call bash\n")
+    assert "RuntimeError: boom" in child.log()
+
+
+def test_changes_to_a_chat_are_passed_back(launch):
+    child = launch("""
+        from aru.plugins import Hooks
+
+        def plugin(ctx, options):
+            hooks = Hooks()
+            hooks.on("chat.message")(lambda event: setattr(event, "message", "b"))
+            hooks.on("chat.system.transform")(lambda event: setattr(event, "system_prompt", "b"))
+            hooks.on("chat.messages.transform")(lambda event: event.messages.pop())
+            hooks.on("chat.params")(lambda event: event.data.update(temperature=0))
+            return hooks
+    """)
+    child.initialize()
+    for event, field, before, after in [
+        ("chat.message", "message", "a", "b"),
+        ("chat.system.transform", "system_prompt", "a", "b"),
+        ("chat.messages.transform", "messages", [1, 2], [1]),
+        ("chat.params", "temperature", 1, 0),
+    ]:
+        assert child.intercept(event, **{field: before}) == {"data": {field: after}}
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

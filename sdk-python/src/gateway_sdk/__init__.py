@@ -8,6 +8,7 @@ from .context import Classification, Context
 from .errors import PluginError
 from .log import Logger
 from .plugin import Plugin
+from .storage import Storage
 from .wire import stdio
 
 __all__ = [
@@ -22,11 +23,14 @@ __all__ = [
     "Logger",
     "Message",
     "ModelCall",
+    "ModelReply",
+    "Observation",
     "Plugin",
     "PluginError",
     "PolicyCall",
     "Response",
     "RunCall",
+    "Storage",
     "ToolContext",
     "ToolResult",
     "Webhook",
@@ -36,7 +40,9 @@ if TYPE_CHECKING:
     from .capabilities.hooks import HookCall
     from .capabilities.interceptors import Event
     from .capabilities.models import ModelCall
+    from .capabilities.observers import Observation
     from .capabilities.policies import Decision, PolicyCall, RunCall
+    from .host import ModelReply
     from .messaging import Channel, Delivery, Inbound, Message, Response, Webhook
 else:
     # The SDK is compiled at every start, so a plugin loads only the parts that it names.
@@ -44,7 +50,9 @@ else:
         ".capabilities.hooks": ("HookCall",),
         ".capabilities.interceptors": ("Event",),
         ".capabilities.models": ("ModelCall",),
+        ".capabilities.observers": ("Observation",),
         ".capabilities.policies": ("Decision", "PolicyCall", "RunCall"),
+        ".host": ("ModelReply",),
         ".messaging": ("Channel", "Delivery", "Inbound", "Message", "Response", "Webhook"),
     }
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from aru.plugins import HookEvent, Hooks, PluginInput
 
 from .capabilities.interceptors import EVENTS, Event
-from .errors import require_known
+from .capabilities.observers import Observation
+from .errors import print_trace, require_known
 from .plugin import Plugin
 
 _RENAMED = {"session.compact.before": "session.compact"}
-_NEVER_FIRED = ("config", "event", "tool.execute.failure")
+_NEVER_FIRED = ("config", "tool.execute.failure")
+
+_Handler = Callable[[HookEvent], object]
 
 
 def adapt(factory: Callable[..., object]) -> Plugin:
@@ -40,24 +43,49 @@ def _register(plugin: Plugin, hooks: object) -> None:
         raise TypeError(f"plugin(ctx, options) must return Hooks, not {type(hooks).__name__}")
     for name, function in hooks.tools.items():
         plugin.tool(name=name)(function)
+    observers = 0
     for name, handler in hooks.handlers:
-        require_known("hook", name, (*EVENTS, *_RENAMED, *_NEVER_FIRED))
+        require_known("hook", name, (*EVENTS, *_RENAMED, "event", *_NEVER_FIRED))
         if name in _NEVER_FIRED:
             plugin.log.warning(f"Aru's {name!r} hook never fires here, so its handler is unused")
+        elif name == "event":
+            observers += 1
+            observer = "event" if observers == 1 else f"event_{observers}"
+            plugin.observer(name=observer)(partial(_observe, handler))
         else:
             plugin.interceptor(_RENAMED.get(name, name))(partial(_intercept, name, handler))
 
 
-def _intercept(
-    name: str, handler: Callable[[HookEvent], object], event: Event
+def _intercept(name: str, handler: _Handler, event: Event) -> Awaitable[None] | None:
+    return _run(handler, HookEvent(name, event.data), partial(_as_in_aru, event))
+
+
+def _observe(handler: _Handler, seen: Observation) -> Awaitable[None] | None:
+    return _run(handler, HookEvent("event", seen.payload | {"event_type": seen.event}), _forgiven)
+
+
+def _run(
+    handler: _Handler, event: HookEvent, guard: Callable[[], AbstractContextManager[None]]
 ) -> Awaitable[None] | None:
+    """Run a handler, plain or async, inside `guard`."""
+
     async def finish(outcome: Awaitable[object]) -> None:
-        with _as_in_aru(event):
+        with guard():
             await outcome
 
-    with _as_in_aru(event):
-        outcome = handler(HookEvent(name, event.data))
+    outcome = None
+    with guard():
+        outcome = handler(event)
     return finish(outcome) if inspect.isawaitable(outcome) else None
+
+
+@contextmanager
+def _forgiven() -> Iterator[None]:
+    """Aru logs a handler's error and goes on, where the gateway would disable the observer."""
+    try:
+        yield
+    except Exception as error:
+        print_trace(error)
 
 
 @contextmanager

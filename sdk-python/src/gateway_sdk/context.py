@@ -1,17 +1,26 @@
-"""What a handler knows about the call that it serves."""
+"""What a handler knows about the call that it serves, and can do on its behalf."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from threading import Event
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from .wire.request import Request
+from .wire.request import Json, Request
+
+if TYPE_CHECKING:
+    from .capabilities.tools import ToolResult
+    from .host import Host, ModelReply
 
 Classification = Literal["PUBLIC", "INTERNAL", "CONFIDENTIAL", "RESTRICTED"]
 
 
 class Context:
-    """Who is calling, and whether they still want an answer."""
+    """Who is calling, and whether they still want an answer.
+
+    A method that asks the gateway blocks, so an async handler awaits its `_async` twin. Either
+    raises `PluginError` if the gateway refuses.
+    """
 
     def __init__(self, request: Request) -> None:
         fields = request.optional("ctx", dict)
@@ -43,3 +52,38 @@ class Context:
     def progress(self, text: str) -> None:
         """Tell the caller how the work is going."""
         self._request.progress(text)
+
+    def call_tool(self, name: str, args: Mapping[str, Any] | None = None) -> ToolResult:
+        """Call a tool with this call's grants. Only a tool or a model may."""
+        return self._host().tool(name, args).wait()
+
+    def ask_model(self, messages: str | Sequence[Json], tools: Sequence[Json] = ()) -> ModelReply:
+        """Ask the agent's model. A string is one message from the user."""
+        return self._host().model(messages, tools).wait()
+
+    def read_file(self, path: str) -> bytes:
+        """Read a file of the agent's workspace."""
+        return self._host().read(path).wait()
+
+    def write_file(self, path: str, data: bytes | str) -> None:
+        """Write a file of the agent's workspace, with the folders above it."""
+        self._host().write(path, data).wait()
+
+    async def call_tool_async(self, name: str, args: Mapping[str, Any] | None = None) -> ToolResult:
+        return await self._host().tool(name, args).wait_async()
+
+    async def ask_model_async(
+        self, messages: str | Sequence[Json], tools: Sequence[Json] = ()
+    ) -> ModelReply:
+        return await self._host().model(messages, tools).wait_async()
+
+    async def read_file_async(self, path: str) -> bytes:
+        return await self._host().read(path).wait_async()
+
+    async def write_file_async(self, path: str, data: bytes | str) -> None:
+        await self._host().write(path, data).wait_async()
+
+    def _host(self) -> Host:
+        from .host import Host
+
+        return Host(self._request)

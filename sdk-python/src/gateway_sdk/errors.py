@@ -20,14 +20,21 @@ class PluginError(Exception):
     """An expected failure: its message reaches the caller, and no stack trace is logged.
 
     `retry_after_ms` asks the gateway to wait before it tries again; `permanent`, not to try again.
+    When the gateway refuses a request, `code` is its error code, such as `denied`.
     """
 
     def __init__(
-        self, message: str, *, retry_after_ms: int | None = None, permanent: bool = False
+        self,
+        message: str,
+        *,
+        retry_after_ms: int | None = None,
+        permanent: bool = False,
+        code: str | None = None,
     ) -> None:
         super().__init__(message)
         self.retry_after_ms = retry_after_ms
         self.permanent = permanent
+        self.code = code
 
 
 class ProtocolError(Exception):

@@ -10,6 +10,7 @@ from .capabilities.tools import Tools
 from .errors import require_known
 from .log import Logger
 from .registry import Registry
+from .storage import Storage
 from .wire import stdio
 from .wire.connection import Connection
 from .wire.server import Server
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from .capabilities.hooks import Hook
     from .capabilities.interceptors import Interceptor
     from .capabilities.models import Model
+    from .capabilities.observers import Observer
     from .capabilities.policies import Check, RunCheck
     from .messaging import Channel
 
@@ -29,6 +31,7 @@ HookFunction = TypeVar("HookFunction", bound="Hook")
 InterceptorFunction = TypeVar("InterceptorFunction", bound="Interceptor")
 CheckFunction = TypeVar("CheckFunction", bound="Check")
 RunCheckFunction = TypeVar("RunCheckFunction", bound="RunCheck")
+ObserverFunction = TypeVar("ObserverFunction", bound="Observer")
 ModelFunction = TypeVar("ModelFunction", bound="Model")
 ChannelClass = TypeVar("ChannelClass", bound="type[Channel]")
 
@@ -43,6 +46,7 @@ class Plugin:
     def __init__(self, *, system_prompt: str | None = None) -> None:
         self.system_prompt = system_prompt
         self.log = Logger()
+        self.storage = Storage()
         self._registry = Registry()
 
     @property
@@ -141,6 +145,18 @@ class Plugin:
 
         return _register(self._registry.capability(Policies).add_run_check, name, function)
 
+    def observer(
+        self, *events: str, name: str | None = None
+    ) -> Callable[[ObserverFunction], ObserverFunction]:
+        """Be told of these events of each turn, such as `tool_call`. Naming none means all."""
+        from .capabilities.observers import EVENTS, Observers
+
+        for event in events:
+            if callable(event):
+                raise TypeError("write @plugin.observer() with its brackets, to see every event")
+            require_known("observer event", event, EVENTS)
+        return _decorator(partial(self._registry.capability(Observers).add, events=events), name)
+
     def channel(
         self,
         name: str,
@@ -170,6 +186,7 @@ class Plugin:
         """Serve the gateway until it hangs up. Only a plugin started by `command` must call it."""
         connection = Connection(*stdio.claim())
         self.log._notify = connection.notify
+        self.storage._connection = connection
         initialize = partial(self._registry.initialize, connection, lambda: self.system_prompt)
         Server(connection, initialize, self._registry.methods).serve()
 

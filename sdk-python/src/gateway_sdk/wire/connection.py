@@ -7,11 +7,16 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
 from .encoding import to_json, to_utf8
 from .stragglers import Stragglers
 from .workers import Workers
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 DEFAULT_MAX_FRAME_BYTES = 16 * 1024 * 1024
 _CHUNK_BYTES = 64 * 1024  # What a pipe holds.
@@ -29,6 +34,8 @@ class Connection:
         self._frames: list[bytes] = []
         self._flush_queued = False
         self._writing = threading.Lock()
+        self._ids = count(1)
+        self._awaited: dict[int, Future[dict[str, Any]]] = {}
 
     def messages(self) -> Iterator[dict[str, Any]]:
         """Each JSON object that arrives, until the input closes. Other lines are skipped."""
@@ -74,6 +81,27 @@ class Connection:
         """Write a notification at once: a handler that floods is held up, not buffered."""
         self._frames.append(self.frame({"jsonrpc": "2.0", "method": method, "params": params}))
         self.flush()
+
+    def request(self, method: str, params: dict[str, Any], reply: Future[dict[str, Any]]) -> None:
+        """Send a request, whose reply will settle `reply`. Cancelling that sends `$/cancel`."""
+        identifier = next(self._ids)
+        frame = self.frame({"jsonrpc": "2.0", "id": identifier, "method": method, "params": params})
+        self._awaited[identifier] = reply
+        reply.add_done_callback(partial(self._withdraw, identifier))
+        self._frames.append(frame)
+        self.flush()
+
+    def settle(self, message: dict[str, Any]) -> None:
+        """Hand a reply to whoever still waits for it."""
+        identifier = message.get("id")
+        reply = self._awaited.pop(identifier, None) if isinstance(identifier, int) else None
+        if reply and reply.set_running_or_notify_cancel():
+            reply.set_result(message)
+
+    def _withdraw(self, identifier: int, _: object) -> None:
+        if self._awaited.pop(identifier, None):
+            cancel = {"jsonrpc": "2.0", "method": "$/cancel", "params": {"id": identifier}}
+            self.send(self.frame(cancel))
 
     def flush(self) -> None:
         # A closed pipe means that the gateway has gone, which the reader is about to learn.

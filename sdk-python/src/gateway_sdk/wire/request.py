@@ -6,11 +6,14 @@ import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import CANCELLED, HANDLER_FAILED, ProtocolError, to_error_object
 from .connection import Connection
 from .encoding import to_json, to_utf8
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 Json = dict[str, Any]
@@ -46,11 +49,16 @@ class Request:
         self, connection: Connection, pending: dict[Any, Request], identifier: object, params: Json
     ) -> None:
         self.params = params
-        self._connection = connection
+        self.connection = connection
         self._pending = pending
-        self._id = identifier
+        self.id = identifier
         self._watchers: list[Callable[[], object]] = []
+        self._inner: set[Future[Json]] = set()
         pending[identifier] = self
+
+    @property
+    def answered(self) -> bool:
+        return self._pending.get(self.id) is not self
 
     def required(self, key: str, kind: type[T]) -> T:
         value = self.params.get(key)
@@ -63,8 +71,8 @@ class Request:
         return kind() if self.params.get(key) is None else self.required(key, kind)
 
     def progress(self, text: str) -> None:
-        if self._pending.get(self._id) is self:
-            self._connection.notify("$/progress", {"id": self._id, "text": text})
+        if not self.answered:
+            self.connection.notify("$/progress", {"id": self.id, "text": text})
 
     def on_cancel(self, watcher: Callable[[], object]) -> Callable[[], None]:
         """Call `watcher` at least once if this is, or gets, cancelled. Gives a way to stop."""
@@ -72,6 +80,13 @@ class Request:
         if self.cancelled:
             watcher()
         return partial(self._watchers.remove, watcher)
+
+    def adopt(self, reply: Future[Json]) -> None:
+        """Give up on a request to the gateway once this one is answered."""
+        self._inner.add(reply)
+        reply.add_done_callback(self._inner.discard)
+        if self.answered:
+            reply.cancel()
 
     def cancel(self) -> None:
         self.fail({"code": CANCELLED, "message": "the request was cancelled"})
@@ -101,17 +116,17 @@ class Request:
     def _step(
         self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
     ) -> Any:
-        self._connection.stragglers.enter(self)
+        self.connection.stragglers.enter(self)
         try:
             return steps.send(value) if error is None else steps.throw(error)
         finally:
-            self._connection.stragglers.leave(self)
+            self.connection.stragglers.leave(self)
 
     def _resume(
         self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
     ) -> None:
         # The next step may be a plain handler, which must not block the event loop.
-        self._connection.workers.submit(partial(self._advance, steps, value, error))
+        self.connection.workers.submit(partial(self._advance, steps, value, error))
 
     def succeed(self, result: Json) -> None:
         self._answer("result", result)
@@ -121,14 +136,17 @@ class Request:
 
     def _answer(self, key: str, body: Json) -> None:
         try:
-            frame = self._connection.frame({"jsonrpc": "2.0", "id": self._id, key: body})
+            frame = self.connection.frame({"jsonrpc": "2.0", "id": self.id, key: body})
         except Exception as problem:
             frame = self._excuse(body, f"the reply cannot be sent: {problem}")
-        if not self.cancelled and self._pending.pop(self._id, None) is not None:
-            self._connection.send(frame)
+        if not self.cancelled and self._pending.pop(self.id, None) is not None:
+            if self._inner:
+                for reply in self._inner.copy():
+                    reply.cancel()
+            self.connection.send(frame)
 
     def _excuse(self, body: Json, reason: str) -> bytes:
-        reply: Json = {"jsonrpc": "2.0", "id": self._id}
+        reply: Json = {"jsonrpc": "2.0", "id": self.id}
         if self.fallback:
             reply["result"] = self.fallback(body, reason)
         else:

@@ -44,6 +44,7 @@ class Server:
         """Act on one message, and say whether to go on."""
         method, identifier, params = message.get("method"), message.get("id"), message.get("params")
         if not isinstance(method, str):
+            self._connection.settle(message)
             return True
         if not isinstance(identifier, _ID_TYPES):
             if method == "$/cancel" and isinstance(params, dict):
