@@ -1,6 +1,10 @@
+import type { ChatMessage, ChatTool } from "./capabilities/models.js";
 import { CLASSIFICATIONS, type Classification } from "./classification.js";
+import { askModel, callTool, readFile, writeFile, type ModelReply } from "./host.js";
 import type { Logger } from "./log.js";
+import type { ToolResult } from "./result.js";
 import { t } from "./schema.js";
+import type { Storage } from "./storage.js";
 import type { Call } from "./wire/call.js";
 import type { Connection } from "./wire/connection.js";
 import { encode, type JsonObject } from "./wire/json.js";
@@ -13,6 +17,7 @@ export interface PluginInfo {
   /** The plugin's one writable folder, which survives updates. */
   readonly dataDir: string;
   readonly log: Logger;
+  readonly storage: Storage;
 }
 
 /** What the SDK knows about a request apart from its params. */
@@ -45,6 +50,7 @@ export class Context {
   /** The plugin's one writable folder, which survives updates. */
   readonly dataDir: string;
   readonly log: Logger;
+  readonly storage: Storage;
 
   readonly agent: string | undefined;
   readonly project: string | undefined;
@@ -63,6 +69,7 @@ export class Context {
     this.config = invocation.plugin.config;
     this.dataDir = invocation.plugin.dataDir;
     this.log = invocation.plugin.log;
+    this.storage = invocation.plugin.storage;
     this.agent = wire?.agent;
     this.project = wire?.project;
     this.session = wire?.session;
@@ -90,5 +97,28 @@ export class Context {
     return (text) => {
       if (!call.answered) connection.notify("$/progress", `{"id":${call.id},"text":${encode(String(text))}}`);
     };
+  }
+
+  /** Calls a tool with this call's grants. Only a tool or a model may. */
+  get callTool(): (name: string, args?: JsonObject) => Promise<ToolResult> {
+    return callTool.bind(undefined, this.#invocation);
+  }
+
+  /** Asks the agent's model. A string is one message from the user. */
+  get askModel(): (
+    messages: string | readonly ChatMessage[],
+    tools?: readonly ChatTool[],
+  ) => Promise<ModelReply> {
+    return askModel.bind(undefined, this.#invocation);
+  }
+
+  /** Reads a file of the agent's workspace. */
+  get readFile(): (path: string) => Promise<Buffer> {
+    return readFile.bind(undefined, this.#invocation);
+  }
+
+  /** Writes a file of the agent's workspace, with the folders above it. */
+  get writeFile(): (path: string, data: string | Uint8Array) => Promise<void> {
+    return writeFile.bind(undefined, this.#invocation);
   }
 }

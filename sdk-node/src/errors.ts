@@ -7,11 +7,17 @@ export class PluginError extends Error {
   readonly retryAfterMs: number | undefined;
   /** Tells the gateway that trying again cannot help. */
   readonly permanent: boolean;
+  /** The gateway's error code, such as `denied`, if this is its refusal of a request. */
+  readonly code: string | undefined;
 
-  constructor(message: string, options: ErrorOptions & { retryAfterMs?: number; permanent?: boolean } = {}) {
+  constructor(
+    message: string,
+    options: ErrorOptions & { retryAfterMs?: number; permanent?: boolean; code?: string } = {},
+  ) {
     super(message, options);
     this.retryAfterMs = options.retryAfterMs;
     this.permanent = options.permanent ?? false;
+    this.code = options.code;
   }
 }
 

@@ -1,9 +1,9 @@
 /** Write gateway plugins in JavaScript or TypeScript. Everything public is named here. */
 
 export { allow, ask, deny } from "./capabilities/policies.js";
-export { ToolResult } from "./capabilities/tools.js";
 export { PluginError } from "./errors.js";
 export { Plugin } from "./plugin.js";
+export { ToolResult } from "./result.js";
 export { t } from "./schema.js";
 
 export type {
@@ -17,10 +17,13 @@ export type {
 export type { HookCall, HookStage, Redaction } from "./capabilities/hooks.js";
 export type { InterceptorData, InterceptorEvent } from "./capabilities/interceptors.js";
 export type { ChatMessage, ChatTool, Completion, ModelRequest } from "./capabilities/models.js";
+export type { Observation, RunEvent } from "./capabilities/observers.js";
 export type { Decision, Policy, PolicyCall } from "./capabilities/policies.js";
 export type { ToolContext } from "./capabilities/tools.js";
 export type { Classification } from "./classification.js";
 export type { Context, PluginInfo } from "./context.js";
+export type { ModelReply } from "./host.js";
 export type { HttpResponse } from "./http.js";
 export type { Logger } from "./log.js";
 export type { Type } from "./schema.js";
+export type { Storage } from "./storage.js";

@@ -3,6 +3,12 @@ import { Channels, type Channel } from "./capabilities/channels.js";
 import { Hooks, type HookHandler, type HookOptions } from "./capabilities/hooks.js";
 import { Interceptors, type InterceptorEvent, type InterceptorHandler } from "./capabilities/interceptors.js";
 import { Models, type ModelHandler } from "./capabilities/models.js";
+import {
+  Observers,
+  type ObserverHandler,
+  type ObserverOptions,
+  type RunEvent,
+} from "./capabilities/observers.js";
 import { Policies, type Policy } from "./capabilities/policies.js";
 import { Tools, type ToolHandler, type ToolOptions } from "./capabilities/tools.js";
 import { assertFunction } from "./capability.js";
@@ -20,6 +26,7 @@ export class Plugin {
     hooks: new Hooks(),
     interceptors: new Interceptors(),
     policies: new Policies(),
+    observers: new Observers(),
     channels: new Channels(),
     models: new Models(),
   };
@@ -60,6 +67,15 @@ export class Plugin {
   /** Decides whether tool calls, or whole runs, may go ahead. */
   policy(name: string, policy: Policy): this {
     return this.#register(() => this.#capabilities.policies.add(name, policy));
+  }
+
+  /** Watches what happens in each turn, and cannot change it. */
+  observer<Event extends RunEvent = RunEvent>(
+    name: string,
+    options: ObserverOptions<Event>,
+    handler: ObserverHandler<Event>,
+  ): this {
+    return this.#register(() => this.#capabilities.observers.add(name, options, handler));
   }
 
   /** Connects a messaging platform that calls a webhook. */

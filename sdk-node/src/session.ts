@@ -5,6 +5,7 @@ import type { PluginInfo } from "./context.js";
 import { ErrorCode, ProtocolError } from "./errors.js";
 import { createLogger } from "./log.js";
 import { t } from "./schema.js";
+import { createStorage } from "./storage.js";
 import type { Call } from "./wire/call.js";
 import type { Connection, Service } from "./wire/connection.js";
 import type { JsonObject } from "./wire/json.js";
@@ -78,7 +79,9 @@ export class Session implements Service {
     }
     if (max_frame_bytes !== undefined) this.#connection.limitFrames(max_frame_bytes);
 
-    const plugin = { name, config, dataDir: data_dir, log: createLogger(this.#connection) };
+    const log = createLogger(this.#connection);
+    const storage = createStorage(this.#connection.requests);
+    const plugin = { name, config, dataDir: data_dir, log, storage };
     this.#handshake = this.#start(plugin).then((capabilities) => {
       this.#plugin = plugin;
       return { protocol_version: PROTOCOL_VERSION, capabilities };

@@ -95,3 +95,15 @@ test("spending_limit does not start with a limit that is no number", async (cont
   const { error } = await example(context, "spending_limit.js").initialize({ config: { limit: "lots" } });
   assert.equal(error.message, 'limit is "lots". Set it to a number, such as 500.');
 });
+
+test("summarize gives a workspace file to the model", async (context) => {
+  const host = example(context, "summarize.ts");
+  host.answers = {
+    "host/workspace/read": ({ path }) => ({ data: btoa(`All of ${path}`) }),
+    "host/model": ({ messages }) => ({ message: { content: messages.map((each) => each.content).join(" ") } }),
+  };
+  await host.initialize();
+  assert.deepEqual(await host.call("summarize", { path: "notes.md" }), {
+    text: "Summarize the user's text in at most 3 sentences. All of notes.md",
+  });
+});

@@ -105,3 +105,17 @@ test("a model may give its own finish reason and usage", async (context) => {
     ...rest,
   });
 });
+
+test("a request left open is cancelled when its call ends", async (context) => {
+  const host = pluginWith(
+    context,
+    `let outcome;
+     plugin.tool("hurry", {}, (_, { askModel }) => void (outcome = askModel("hi").catch(({ code }) => code)));
+     plugin.tool("outcome", {}, () => outcome);`,
+  );
+  host.answers = { "host/model": () => ({ message: { content: "too late" } }) };
+  await host.initialize();
+  await host.call("hurry");
+  assert.deepEqual(host.notifications, [{ id: 1 }]);
+  assert.deepEqual(await host.call("outcome"), { text: "cancelled" });
+});

@@ -46,6 +46,8 @@ export class Host {
   notifications = [];
   /** Lines on the wire that are not JSON. */
   junk = [];
+  /** Gives the result of each request that the plugin makes, by method. */
+  answers = {};
   #stderr = "";
   #waiting = new Map();
   #nextId = 1;
@@ -70,7 +72,7 @@ export class Host {
   async request(method, params) {
     const id = this.#nextId++;
     const reply = new Promise((resolve) => this.#waiting.set(id, resolve));
-    this.#child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`);
+    this.#send({ id, method, params });
     const died = this.#closed.then(() => Promise.reject(new Error(`The plugin exited: ${this.#stderr}`)));
     const { result, error } = await Promise.race([reply, died]);
     return error ? { error } : result;
@@ -96,10 +98,15 @@ export class Host {
     return { status, stderr: this.#stderr };
   }
 
+  #send(message) {
+    this.#child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  }
+
   #receive(line) {
     if (!line.startsWith("{")) return this.junk.push(line);
     const message = JSON.parse(line);
-    if (message.method) this.notifications.push(message.params);
-    else this.#waiting.get(message.id)(message);
+    if (!message.method) this.#waiting.get(message.id)(message);
+    else if (message.id === undefined) this.notifications.push(message.params);
+    else this.#send({ id: message.id, result: this.answers[message.method](message.params) });
   }
 }

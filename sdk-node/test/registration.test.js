@@ -13,6 +13,12 @@ for (const [mistake, register, expected] of [
   ],
   ["no stage", (plugin) => plugin.hook("h", {}, handler), /needs a list of stages/],
   ["a misspelt event", (plugin) => plugin.intercept("tool.exec.after", handler), /mean 'tool.execute.after'/],
+  [
+    "a misspelt observer event",
+    (plugin) => plugin.observer("o", { events: ["tool_cal"] }, handler),
+    /Did you mean 'tool_call'/,
+  ],
+  ["a bare list of events", (plugin) => plugin.observer("o", ["done"], handler), /\{ events: \["done"\] \}/],
   ["a name used twice", (plugin) => plugin.tool("a", {}, handler).tool("a", {}, handler), /registered twice/],
   [
     "missing options",

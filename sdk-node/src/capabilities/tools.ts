@@ -3,8 +3,9 @@ import { assertFunction, method, Registry, type Capability } from "../capability
 import { raise, type Classification } from "../classification.js";
 import { Context, wireContext, type Invocation } from "../context.js";
 import { report } from "../errors.js";
+import { ToolResult, type WireResult } from "../result.js";
 import { t } from "../schema.js";
-import { encode, type JsonObject } from "../wire/json.js";
+import { encode } from "../wire/json.js";
 
 export interface ToolOptions<Schema extends ArgsSchema> {
   /** Tells the model what the tool does and when to use it. */
@@ -14,22 +15,6 @@ export interface ToolOptions<Schema extends ArgsSchema> {
 
 /** Returns a string, any JSON value (sent as JSON text), nothing, or a `ToolResult`. */
 export type ToolHandler<Args> = (args: Args, ctx: ToolContext) => unknown;
-
-/** A result with more than text. It is a class so that no JSON value can be mistaken for one. */
-export class ToolResult {
-  readonly text: string;
-  readonly isError: boolean;
-  readonly classification: Classification | undefined;
-  /** MCP content blocks. */
-  readonly content: JsonObject[] | undefined;
-
-  constructor(result: Partial<ToolResult>) {
-    this.text = result.text ?? "";
-    this.isError = result.isError ?? false;
-    this.classification = result.classification;
-    this.content = result.content;
-  }
-}
 
 export class ToolContext extends Context {
   #raised: Classification | undefined;
@@ -55,13 +40,6 @@ interface Tool {
   description: string;
   args: Arguments;
   handler: ToolHandler<unknown>;
-}
-
-interface WireResult {
-  text: string;
-  is_error?: true;
-  classification?: Classification;
-  content?: JsonObject[];
 }
 
 const callParams = t.object({ name: t.string(), args: t.record().default({}), ctx: wireContext });

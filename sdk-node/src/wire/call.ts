@@ -3,6 +3,8 @@ export class Call {
   /** The request's id as JSON text, so that it is echoed exactly. */
   readonly id: string;
   answered = false;
+  /** The ids of the plugin's open requests on its behalf. */
+  inner: Set<number> | undefined;
   #cancelled = false;
   #controller: AbortController | undefined;
 

@@ -1,9 +1,10 @@
 /** The plugin's end of JSON-RPC: sorts what arrives, and gives each request exactly one answer. */
 
-import { ErrorCode, ProtocolError, toWireError, type WireError } from "../errors.js";
+import { ErrorCode, PluginError, ProtocolError, toWireError, type WireError } from "../errors.js";
 import { Call } from "./call.js";
 import { decodeExactly, encode, isObject, type JsonObject } from "./json.js";
 import { LineWriter, readLines } from "./lines.js";
+import { Requests } from "./requests.js";
 import type { Stdio } from "./stdio.js";
 
 export interface Service {
@@ -17,6 +18,10 @@ export interface Service {
 const EXIT_GRACE_MS = 1000;
 
 export class Connection {
+  readonly requests = new Requests((line) => {
+    if (!this.#writer.fits(line)) throw new PluginError(this.#complaint("The request", line));
+    this.#writer.queue(line);
+  });
   readonly #stdio: Stdio;
   readonly #writer: LineWriter;
   readonly #calls = new Map<string, Call>();
@@ -54,7 +59,8 @@ export class Connection {
 
   #receive(line: string, service: Service): void {
     const message = decodeMessage(line);
-    if (typeof message?.method !== "string") return;
+    if (!message) return;
+    if (typeof message.method !== "string") return this.requests.settle(message);
 
     const id = idAsJson(message.id, () => (decodeExactly(line) as JsonObject).id);
     if (id !== undefined) {
@@ -108,8 +114,10 @@ export class Connection {
   }
 
   #finish(call: Call, line: string): void {
-    if (!call.answered) this.#writer.queue(line);
+    if (call.answered) return;
     call.answered = true;
+    this.requests.cancelWithin(call);
+    this.#writer.queue(line);
   }
 
   #complaint(subject: string, line: string): string {
