@@ -1,8 +1,15 @@
 use std::{ops::Deref, sync::Arc};
 
-use gateway_protocol::Incoming;
+use gateway_protocol::{
+    Incoming, Request,
+    messages::{Base64, HostModel, HostTool, WorkspaceRead, WorkspaceWrite},
+};
+use serde::Serialize;
 
-use crate::{Context, Host, Value};
+use crate::{
+    Context, Error, Host, Result, ToolResult, Value,
+    model::{ChatMessage, ChatTool, ModelReply},
+};
 
 /// The request that a handler is serving. It is cheap to clone, and dereferences to the [`Host`].
 #[derive(Clone)]
@@ -39,6 +46,47 @@ impl Call {
     /// Waits until the gateway gives up on the call, which is never if the call is answered.
     pub async fn cancelled(&self) {
         self.0.incoming.cancelled.cancelled().await;
+    }
+
+    /// Calls a tool with this call's grants. Only a tool or a model may.
+    ///
+    /// A tool that runs and fails is a result with [`is_error`](ToolResult::is_error). A refusal by
+    /// the gateway is an error with a [`code`](Error::code).
+    pub async fn call_tool(&self, name: &str, args: impl Serialize) -> Result<ToolResult> {
+        let Value::Object(args) = serde_json::to_value(args)? else {
+            return Err(Error::new(format!("the arguments for tool `{name}` must be a struct or an object")));
+        };
+        self.request(&HostTool { call: self.id().clone(), name: name.into(), args }).await.map(ToolResult)
+    }
+
+    /// Asks the agent's model, which may answer with calls to `tools`.
+    pub async fn ask_model(
+        &self,
+        messages: impl Into<Vec<ChatMessage>>,
+        tools: impl Into<Vec<ChatTool>>,
+    ) -> Result<ModelReply> {
+        self.request(&HostModel { call: self.id().clone(), messages: messages.into(), tools: tools.into() })
+            .await
+    }
+
+    /// Reads a file of the agent's workspace.
+    pub async fn read_file(&self, path: &str) -> Result<Vec<u8>> {
+        let file = self.request(&WorkspaceRead { call: self.id().clone(), path: path.into() }).await?;
+        Ok(file.data.0.into())
+    }
+
+    /// Writes a file of the agent's workspace, with the folders above it.
+    pub async fn write_file(&self, path: &str, data: impl Into<Vec<u8>>) -> Result<()> {
+        let data = Base64(data.into().into());
+        self.request(&WorkspaceWrite { call: self.id().clone(), path: path.into(), data }).await.map(drop)
+    }
+
+    /// Cancelling drops the handler's own requests. This also ends those of its tasks and threads.
+    async fn request<R: Request>(&self, request: &R) -> Result<R::Reply> {
+        let reply = self.0.incoming.cancelled.run_until_cancelled(self.0.host.request(request)).await;
+        reply.ok_or_else(|| {
+            Error::new("the call that this request was made for is over").with_code(Some("cancelled"))
+        })?
     }
 
     pub(crate) fn id(&self) -> &Value {

@@ -1,6 +1,6 @@
 use std::{fmt, iter, time::Duration};
 
-use gateway_protocol::RpcError;
+use gateway_protocol::{CallError, RpcError};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -29,12 +29,13 @@ pub struct Error {
     reply: RpcError,
     /// Set for a failure that the author did not plan, whose details go to the log.
     cause: Option<Cause>,
+    code: Option<Box<str>>,
 }
 
 impl Error {
     /// A deliberate failure: the message is the answer, and nothing is logged.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { reply: RpcError::failed(message), cause: None }
+        Self { reply: RpcError::failed(message), cause: None, code: None }
     }
 
     /// Tells the gateway that trying again cannot help.
@@ -48,6 +49,22 @@ impl Error {
     pub fn retry_after(self, wait: Duration) -> Self {
         let milliseconds = wait.as_millis().try_into().unwrap_or(u64::MAX);
         Self { reply: self.reply.retry_after_ms(milliseconds), ..self }
+    }
+
+    /// The gateway's error code, such as `denied`, if this is its refusal of a request.
+    pub fn code(&self) -> Option<&str> {
+        self.code.as_deref()
+    }
+
+    pub(crate) fn with_code(self, code: Option<&str>) -> Self {
+        Self { code: code.map(Into::into), ..self }
+    }
+
+    pub(crate) fn from_gateway(failure: CallError) -> Self {
+        let CallError::Remote(RpcError { message, data, .. }) = failure else {
+            return Self::new(format!("the request to the gateway failed: {failure}"));
+        };
+        Self::new(message).with_code(data.unwrap_or_default()["code"].as_str())
     }
 
     pub(crate) fn is_bad_json(&self) -> bool {

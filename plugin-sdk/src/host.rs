@@ -4,11 +4,11 @@ use std::{
 };
 
 use gateway_protocol::{
-    DEFAULT_MAX_FRAME_BYTES, Peer,
+    DEFAULT_MAX_FRAME_BYTES, Peer, Request,
     messages::{HostLog, Initialize},
 };
 
-use crate::{LogLevel, Object, Value};
+use crate::{Error, LogLevel, Object, Result, Storage, Value};
 
 /// The gateway, as its plugin sees it. Every [`Call`](crate::Call) dereferences to it.
 pub struct Host {
@@ -42,6 +42,11 @@ impl Host {
         &self.data_dir
     }
 
+    /// The plugin's own keys and values, which the gateway keeps.
+    pub fn storage(&self) -> Storage<'_> {
+        Storage(self)
+    }
+
     /// Adds a line to the plugin's log.
     pub fn log(&self, level: LogLevel, message: impl Display) {
         self.log_with(level, message, []);
@@ -56,5 +61,9 @@ impl Host {
     ) {
         let fields = fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         self.peer.notify(&HostLog { level, message: message.to_string(), fields });
+    }
+
+    pub(crate) async fn request<R: Request>(&self, request: &R) -> Result<R::Reply> {
+        self.peer.request(request).await.map_err(Error::from_gateway)
     }
 }

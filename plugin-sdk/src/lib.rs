@@ -33,10 +33,11 @@ mod plugin;
 mod registry;
 mod session;
 mod stdio;
+mod storage;
 
 pub use gateway_protocol::messages::{
     Classification, Context, InterceptorEvent, LogLevel, Object, PolicyCheck, PolicyCheckRun, Replacement,
-    Stage, Verdict,
+    RunEvent, Stage, Verdict,
 };
 pub use serde_json::{Value, json};
 
@@ -47,6 +48,7 @@ pub use self::{
         hook::HookCall,
         interceptor::Flow,
         model,
+        observer::Observation,
         policy::Policy,
         tool::{NoArgs, ToolCall},
         tool_result::ToolResult,
@@ -55,6 +57,7 @@ pub use self::{
     handler::blocking,
     host::Host,
     plugin::Plugin,
+    storage::Storage,
 };
 
 #[cfg(doctest)]

@@ -4,8 +4,8 @@ use serde::de::DeserializeOwned;
 use crate::{
     Host, Object, Result,
     capabilities::{
-        channel::Channels, hook::Hooks, interceptor::Interceptors, model::Models, policy::Policies,
-        tool::Tools,
+        channel::Channels, hook::Hooks, interceptor::Interceptors, model::Models, observer::Observers,
+        policy::Policies, tool::Tools,
     },
     error::decode,
     registry::Registry,
@@ -23,6 +23,7 @@ pub struct Plugin {
     pub(crate) hooks: Hooks,
     pub(crate) interceptors: Interceptors,
     pub(crate) policies: Policies,
+    pub(crate) observers: Observers,
     pub(crate) channels: Channels,
     pub(crate) models: Models,
 }
@@ -37,6 +38,7 @@ impl Plugin {
             hooks: Registry::new("hook"),
             interceptors: Interceptors::new(),
             policies: Registry::new("policy"),
+            observers: Registry::new("observer"),
             channels: Registry::new("channel"),
             models: Registry::new("model"),
         }

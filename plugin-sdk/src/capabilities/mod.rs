@@ -4,6 +4,7 @@ pub mod channel;
 pub mod hook;
 pub mod interceptor;
 pub mod model;
+pub mod observer;
 pub mod policy;
 pub mod tool;
 pub mod tool_result;
@@ -18,6 +19,7 @@ pub fn route_all(methods: &mut Methods) {
     route(methods, interceptor::run);
     route(methods, policy::check);
     route(methods, policy::check_run);
+    route(methods, observer::tell);
     route(methods, channel::receive);
     route(methods, channel::verify);
     route(methods, channel::deliver);

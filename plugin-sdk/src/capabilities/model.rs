@@ -1,11 +1,11 @@
 //! What a model takes and gives, in OpenAI's chat shapes. Start at [`Plugin::model`].
 
 pub use gateway_protocol::messages::{
-    ChatMessage, ChatTool, ChatToolCall, FunctionCall, FunctionSpec, ModelChat, Role,
+    ChatMessage, ChatTool, ChatToolCall, FunctionCall, FunctionSpec, ModelChat, ModelReply, Role,
 };
 use gateway_protocol::{
     Incoming, RpcError,
-    messages::{ModelReply, ModelSpec, Usage},
+    messages::{ModelSpec, Usage},
 };
 
 use crate::{

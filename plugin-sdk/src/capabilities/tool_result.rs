@@ -19,7 +19,7 @@ use crate::{Classification, Value, json};
 /// ```
 #[derive(Debug, Clone, PartialEq)]
 #[must_use]
-pub struct ToolResult(wire::ToolResult);
+pub struct ToolResult(pub(crate) wire::ToolResult);
 
 impl ToolResult {
     /// Says that the tool ran and failed, and why.
@@ -37,6 +37,26 @@ impl ToolResult {
     pub fn with_content(mut self, blocks: impl IntoIterator<Item = Value>) -> Self {
         self.0.content.get_or_insert_default().extend(blocks);
         self
+    }
+
+    /// What the tool answered, or why it failed.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// Whether the tool ran and failed.
+    pub fn is_error(&self) -> bool {
+        self.0.is_error
+    }
+
+    /// The result's level, if it has one of its own.
+    pub fn classification(&self) -> Option<Classification> {
+        self.0.classification
+    }
+
+    /// Its MCP content blocks.
+    pub fn content(&self) -> &[Value] {
+        self.0.content.as_deref().unwrap_or_default()
     }
 
     /// A result too large to send becomes one that says so, since the model can then ask for less.
