@@ -44,6 +44,17 @@ pub enum Step {
     Expect {
         expect: Vec<Value>,
     },
+    /// Expects this request from the plugin, and answers with `result` or `error`, if there is one.
+    Asks {
+        asks: String,
+        params: Value,
+        result: Option<Value>,
+        error: Option<Value>,
+    },
+    /// Expects the plugin to cancel its latest request, and these messages, in any order.
+    Withdraws {
+        withdraws: Vec<Value>,
+    },
     /// Expects stderr to hold this text already.
     Logged {
         logged: String,
@@ -69,7 +80,11 @@ pub enum Pipe {
 
 impl Step {
     pub fn is_handshake(&self) -> bool {
-        matches!(self, Self::Call { call, .. } if call == "initialize")
+        match self {
+            Self::Call { call, .. } => call == "initialize",
+            Self::Send { send } => send["method"] == "initialize",
+            _ => false,
+        }
     }
 }
 
@@ -79,6 +94,8 @@ pub struct Conversation {
     stderr: NamedTempFile,
     /// The method of each request that is not yet answered, by its id.
     open: HashMap<Value, String>,
+    /// The id of the plugin's latest request.
+    asked: Value,
 }
 
 impl Conversation {
@@ -89,7 +106,7 @@ impl Conversation {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).kill_on_drop(true);
         let mut child = command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         let stdout = BufReader::new(child.stdout.take().unwrap()).lines();
-        Self { child, stdout, stderr, open: HashMap::new() }
+        Self { child, stdout, stderr, open: HashMap::new(), asked: Value::Null }
     }
 
     pub async fn hold(mut self, steps: Vec<Step>) -> Result<(), String> {
@@ -112,6 +129,19 @@ impl Conversation {
             }
             Step::Send { send } => self.send(send).await,
             Step::Expect { expect } => self.expect(expect).await,
+            Step::Asks { asks, params, result, error } => {
+                self.expect(vec![json!({"method": asks, "params": params, "...": true})]).await?;
+                let Some((field, body)) =
+                    result.map(|body| ("result", body)).or(error.map(|body| ("error", body)))
+                else {
+                    return Ok(());
+                };
+                self.send(json!({"jsonrpc": "2.0", "id": self.asked, field: body})).await
+            }
+            Step::Withdraws { mut withdraws } => {
+                withdraws.push(json!({"method": "$/cancel", "params": {"id": self.asked}}));
+                self.expect(withdraws).await
+            }
             Step::Logged { logged } => {
                 ensure(self.log().contains(&logged), || format!("{logged:?} was not logged"))
             }
@@ -171,6 +201,9 @@ impl Conversation {
 
         if let Some(method) = message["method"].as_str() {
             conforms(&format!("{method} params"), &message["params"])?;
+            if let Some(id) = message.get("id") {
+                self.asked = id.clone();
+            }
         } else {
             let method =
                 self.open.remove(&message["id"]).ok_or_else(|| format!("not asked for: {line:.500}"))?;
