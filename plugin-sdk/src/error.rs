@@ -26,7 +26,8 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 /// ```
 #[derive(Debug)]
 pub struct Error {
-    reply: RpcError,
+    /// Boxed, so that every `Result` stays small.
+    reply: Box<RpcError>,
     /// Set for a failure that the author did not plan, whose details go to the log.
     cause: Option<Cause>,
     code: Option<Box<str>>,
@@ -35,20 +36,20 @@ pub struct Error {
 impl Error {
     /// A deliberate failure: the message is the answer, and nothing is logged.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self { reply: RpcError::failed(message), cause: None, code: None }
+        Self { reply: RpcError::failed(message).into(), cause: None, code: None }
     }
 
     /// Tells the gateway that trying again cannot help.
     #[must_use]
     pub fn permanent(self) -> Self {
-        Self { reply: self.reply.permanent(), ..self }
+        Self { reply: self.reply.permanent().into(), ..self }
     }
 
     /// Asks the gateway to wait this long before it tries again.
     #[must_use]
     pub fn retry_after(self, wait: Duration) -> Self {
         let milliseconds = wait.as_millis().try_into().unwrap_or(u64::MAX);
-        Self { reply: self.reply.retry_after_ms(milliseconds), ..self }
+        Self { reply: self.reply.retry_after_ms(milliseconds).into(), ..self }
     }
 
     /// The gateway's error code, such as `denied`, if this is its refusal of a request.
@@ -76,7 +77,7 @@ impl Error {
         if let Some(cause) = self.cause {
             eprintln!("A handler failed: {cause:?}");
         }
-        self.reply
+        *self.reply
     }
 }
 
