@@ -1,4 +1,4 @@
-//! A stand-in for an OpenAI-compatible server, on loopback. It records requests and follows a script.
+//! A stand-in for a model's server, on loopback. It records requests and follows a script.
 
 use std::{collections::VecDeque, io, sync::Arc};
 
@@ -61,7 +61,8 @@ impl ModelServer {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (url, ledger) = (format!("http://{}/v1", listener.local_addr().unwrap()), Arc::default());
-        let router = Router::new().route("/v1/chat/completions", post(answer));
+        let router =
+            Router::new().route("/v1/chat/completions", post(answer)).route("/v1/messages", post(answer));
         let router = router.layer(DefaultBodyLimit::disable()).with_state(Arc::clone(&ledger));
         Self { url, ledger, task: tokio::spawn(async { axum::serve(listener, router).await.unwrap() }) }
     }

@@ -21,7 +21,7 @@ const BARE_LOOP: &str = r#"
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
 "#;
 
-/// Deadlines are far away and retries are close together.
+/// Deadlines are far away and retries are close together, but a model's scripted failure stands.
 const DEFAULTS: &str = r#"
 limits.handshake = "10m"
 limits.hook = "10m"
@@ -29,6 +29,7 @@ limits.policy = "10m"
 limits.retry_min = "20ms"
 limits.retry_max = "100ms"
 limits.attempts = 10000
+limits.model_retries = 0
 models.local.model = "stand-in"
 agents.clerk.default = true
 agents.clerk.models = ["local"]

@@ -44,7 +44,7 @@ impl Gateway {
         let store = Store::open(&settings.home().database()).await?;
         let host = Arc::new(Host::open(settings.clone(), store.clone()).await?);
         let mut builtins = Builtins::default();
-        agent::register_builtins(&mut builtins);
+        agent::register_builtins(&mut builtins, &settings);
         let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), builtins));
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =

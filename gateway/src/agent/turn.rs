@@ -13,7 +13,7 @@ use gateway_protocol::{
 use uuid::Uuid;
 
 use super::{
-    history,
+    Prelude, history,
     toolbox::{Toolbox, arguments_of, tell},
 };
 use crate::{
@@ -48,6 +48,7 @@ struct Steps<'a> {
     thread: Thread<'a>,
     limits: &'a Limits,
     outlet: &'a Outlet,
+    prelude: Prelude,
     /// This turn's messages, of which the first `stored` are in the store.
     messages: Vec<ChatMessage>,
     stored: usize,
@@ -55,6 +56,10 @@ struct Steps<'a> {
 
 impl Turn<'_> {
     pub async fn run(&self, text: &str) -> Result<String> {
+        self.run_after(Prelude::default(), text).await
+    }
+
+    pub async fn run_after(&self, prelude: Prelude, text: &str) -> Result<String> {
         let Self { dispatcher, store, caller, id, .. } = *self;
         let (Some(agent), Some(session)) = (&caller.agent, &caller.session) else {
             return Err(Error::internal("a turn needs an agent and a session"));
@@ -74,10 +79,20 @@ impl Turn<'_> {
             (dispatcher.outlet(caller, self.listener.clone()), dispatcher.tables().config.clone());
         let messages = if self.is_retried { store.turn_so_far(thread).await? } else { Vec::new() };
         let (limits, stored) = (&config.limits, messages.len());
-        let mut steps = Steps { turn: self, agent, thread, limits, outlet: &outlet, messages, stored };
+        let mut steps = Steps {
+            turn: self,
+            agent,
+            thread,
+            limits,
+            outlet: &outlet,
+            prelude: Prelude::default(),
+            messages,
+            stored,
+        };
         // A turn that has begun is not put to the policies again, which could strand it halfway.
         if stored == 0 {
             dispatcher.check_run(text, caller).await?;
+            steps.prelude = prelude.screened(dispatcher, caller).await?;
             let text = dispatcher.run_hooks(Stage::Inbound, text.into(), caller).await?;
             steps.messages.push(ChatMessage::new(Role::User, text));
         }
@@ -93,7 +108,8 @@ impl Steps<'_> {
     async fn run(&mut self) -> Result<String> {
         let Turn { dispatcher, store, caller, .. } = *self.turn;
         let earlier = store.history(self.thread, self.limits.history, self.limits.history_size.0).await?;
-        let earlier = history::well_formed(earlier);
+        let mut earlier = history::well_formed(earlier);
+        earlier.append(&mut self.prelude.history);
         for (call_id, result) in history::unscreened_results(&self.messages) {
             let text = tell(dispatcher.screen(result, caller).await?, self.limits.tool_result, caller);
             self.commit(history::tool_message(&call_id, text)).await?;
@@ -132,8 +148,10 @@ impl Steps<'_> {
     }
 
     fn system_prompt(&self, toolbox: &Toolbox) -> Option<ChatMessage> {
-        let parts =
-            [&self.agent.system_prompt].into_iter().chain(&toolbox.prompts).filter(|part| !part.is_empty());
+        let parts = [&self.agent.system_prompt, &self.prelude.instructions]
+            .into_iter()
+            .chain(&toolbox.prompts)
+            .filter(|part| !part.is_empty());
         let prompt = parts.map(String::as_str).collect::<Vec<_>>().join("\n\n");
         (!prompt.is_empty()).then(|| ChatMessage::new(Role::System, prompt))
     }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use url::Url;
 
-use super::{Config, DEFAULT_PROJECT, Model, OPENAI_API};
+use super::{BUILT_IN_APIS, Config, DEFAULT_PROJECT, Model};
 use crate::text::did_you_mean;
 
 pub struct Problem<'a> {
@@ -17,8 +17,9 @@ pub fn problems(config: &Config) -> Vec<Problem<'_>> {
     checker.agents();
     checker.connections();
     checker.scopes();
-    for (name, model) in config.models.iter().filter(|(_, model)| model.api == OPENAI_API) {
-        checker.openai_model(name, model);
+    for (name, model) in config.models.iter().filter(|(_, model)| BUILT_IN_APIS.contains(&model.api.as_str()))
+    {
+        checker.built_in_model(name, model);
     }
     checker.problems
 }
@@ -81,7 +82,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn openai_model(&mut self, name: &'a str, model: &'a Model) {
+    fn built_in_model(&mut self, name: &'a str, model: &'a Model) {
         const KEYS: [&str; 3] = ["base_url", "model", "api_key"];
         for (key, value) in &model.config {
             if !KEYS.contains(&key.as_str()) {

@@ -31,6 +31,7 @@ pub struct Limits {
     pub stable_after: Period,
     pub drain: Period,
 
+    pub model_retries: u32,
     pub steps: NonZeroU32,
     pub history: u32,
     pub history_size: Size,
@@ -75,6 +76,7 @@ impl Default for Limits {
             stable_after: Period::secs(10),
             drain: Period::secs(30),
 
+            model_retries: 2,
             steps: count(25),
             history: 200,
             history_size: Size::kib(512),

@@ -8,7 +8,7 @@ use toml::{
     de::{DeTable, DeValue, Deserializer},
 };
 
-use super::{Config, OPENAI_API, check, expand::Expander};
+use super::{BUILT_IN_APIS, Config, check, expand::Expander};
 use crate::{
     error::{Error, IoContext, Result},
     text,
@@ -61,8 +61,10 @@ pub fn parse_with(file: &Path, text: &str, lookup: &dyn Fn(&str) -> Option<Strin
     for (name, agent) in &mut config.agents {
         Arc::get_mut(agent).expect("not shared yet").name.clone_from(name);
     }
-    for model in config.models.values_mut().filter(|model| model.api.eq_ignore_ascii_case(OPENAI_API)) {
-        model.api = OPENAI_API.into();
+    for model in config.models.values_mut() {
+        if BUILT_IN_APIS.iter().any(|api| model.api.eq_ignore_ascii_case(api)) {
+            model.api.make_ascii_lowercase();
+        }
     }
     config.unset = expander.unset;
     let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));

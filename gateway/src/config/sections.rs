@@ -23,6 +23,8 @@ use crate::{
 pub const DEFAULT_PROJECT: &str = "default";
 /// The `api` of the built-in client for OpenAI-compatible servers.
 pub const OPENAI_API: &str = "openai";
+pub const ANTHROPIC_API: &str = "anthropic";
+pub(super) const BUILT_IN_APIS: [&str; 2] = [OPENAI_API, ANTHROPIC_API];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -42,6 +42,10 @@ fn faults_give_file_line_and_a_way_out() {
         ("[limits]\nbody = '30'", "gateway.toml:2: `30` is not a size"),
         ("[agents.'../a']", "gateway.toml:1: `../a` cannot be a name"),
         ("[models.m]\nbase_ur = 'x'", "gateway.toml:2: unknown key `base_ur`; did you mean `base_url`?"),
+        (
+            "[models.m]\napi = 'anthropic'\nmax_tokens = 9",
+            "gateway.toml:3: unknown key `max_tokens`; settings",
+        ),
         ("[server]\nlisten = '${UNSET}'", "gateway.toml:2: `server.listen` refers to ${UNSET}"),
         ("[server]\nlisten = \"127", "gateway.toml:2: "),
     ] {

@@ -4,6 +4,7 @@ mod access;
 mod agents;
 mod body;
 mod errors;
+mod openai;
 mod rpc;
 mod server;
 mod tools;
@@ -32,6 +33,8 @@ pub fn router(gateway: Arc<Gateway>, address: SocketAddr) -> Result<Router> {
         .route("/v1/tools", get(tools::list))
         .route("/v1/tools/{name}", post(tools::call))
         .route("/v1/agents/{agent}/messages", post(agents::message))
+        .route("/v1/chat/completions", post(openai::complete))
+        .route("/v1/models", get(openai::models))
         .route("/rpc", post(rpc::call).with_state((gateway.clone(), operations)))
         .route_layer(tower::layer::layer_fn(move |route| access.guard(route)));
     let open = Router::new()

@@ -1,4 +1,7 @@
 //! From a text to its reply.
 
+mod anthropic;
+mod completions;
 mod models;
+mod retries;
 mod steps;

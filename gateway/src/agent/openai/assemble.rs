@@ -1,5 +1,6 @@
 //! Puts a reply together from its streamed chunks, or from one whole response.
 
+use eventsource_stream::Event;
 use gateway_protocol::{
     OnProgress,
     messages::{ChatToolCall, ModelReply, Object, Usage},
@@ -7,8 +8,7 @@ use gateway_protocol::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use super::{error_in, failed};
-use crate::{error::Result, text::clip};
+use crate::agent::remote::Assemble;
 
 pub struct Assembly {
     on_text: Option<OnProgress>,
@@ -53,19 +53,19 @@ struct CallDelta {
     extra: Object,
 }
 
-impl Assembly {
-    pub fn new(on_text: Option<OnProgress>) -> Self {
+impl Assemble for Assembly {
+    const ANSWER: &str = "chat completion";
+
+    fn new(on_text: Option<OnProgress>) -> Self {
         Self { on_text, reply: ModelReply::default(), has_choice: false, indexes: Vec::new() }
     }
 
-    pub fn add(&mut self, chunk: &str) -> Result<()> {
-        let strange =
-            |error| failed(format!("its answer is no chat completion ({error}): {}", clip(chunk, 200)));
-        let json: Value = serde_json::from_str(chunk).map_err(strange)?;
-        if let Some(message) = error_in(&json) {
-            return Err(failed(format!("its server reported an error: {}", clip(&message, 500))));
-        }
-        let Chunk { choices, usage } = serde_json::from_value(json).map_err(strange)?;
+    fn is_end(event: &Event) -> bool {
+        event.data.trim() == "[DONE]"
+    }
+
+    fn add(&mut self, chunk: Value) -> serde_json::Result<()> {
+        let Chunk { choices, usage } = serde_json::from_value(chunk)?;
         if let Some(usage) = usage {
             let count = |key| usage.get(key).and_then(Value::as_u64).unwrap_or(0);
             self.reply.usage = Some(Usage {
@@ -90,14 +90,12 @@ impl Assembly {
         Ok(())
     }
 
-    /// `saw_end` says that the server marked the end, which a dropped connection does not.
-    pub fn finish(self, saw_end: bool) -> Result<ModelReply> {
-        if self.has_choice && (saw_end || !self.reply.finish_reason.is_empty()) {
-            return Ok(self.reply);
-        }
-        Err(failed("its answer ended before the reply was complete"))
+    fn finish(self, saw_end: bool) -> Option<ModelReply> {
+        (self.has_choice && (saw_end || !self.reply.finish_reason.is_empty())).then_some(self.reply)
     }
+}
 
+impl Assembly {
     fn add_call(&mut self, CallDelta { index, id, function, extra, .. }: CallDelta) {
         let (id, name) = (id.unwrap_or_default(), function["name"].as_str().unwrap_or_default());
         let piece = match &function["arguments"] {
@@ -164,7 +162,7 @@ mod tests {
     fn assembled(deltas: &[Value]) -> Vec<String> {
         let mut assembly = Assembly::new(None);
         for delta in deltas {
-            assembly.add(&json!({"choices": [{"delta": {"tool_calls": [delta]}}]}).to_string()).unwrap();
+            assembly.add(json!({"choices": [{"delta": {"tool_calls": [delta]}}]})).unwrap();
         }
         let calls = assembly.finish(true).unwrap().message.tool_calls;
         calls.into_iter().map(|call| call.function.name + &call.function.arguments).collect()
