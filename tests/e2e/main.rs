@@ -5,6 +5,7 @@ mod guards;
 mod network;
 mod operator;
 mod readme;
+mod redaction;
 mod resources;
 #[cfg(target_os = "linux")]
 mod sandbox;

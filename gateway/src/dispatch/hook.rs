@@ -1,11 +1,15 @@
 //! Text hooks: those that the agent lists, in its order, each given the last one's text.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
 use async_trait::async_trait;
 use gateway_protocol::messages::{HookResult, HookRun, HookSpec, Object, Replacement, Stage};
+use parking_lot::Mutex;
 
-use super::{Caller, Dispatcher, Tables, endpoint::Endpoint};
+use super::{Builtins, Caller, Dispatcher, Tables, endpoint::Endpoint};
 use crate::{
     config::{Config, OnError},
     error::{Code, Error, Result, Retry},
@@ -24,13 +28,45 @@ pub trait Hook: Send + Sync {
 pub struct HookInput<'a> {
     pub stage: Stage,
     pub text: &'a str,
-    pub settings: Object,
     /// The session's replacements so far.
     pub map: &'a [Replacement],
+    pub dispatcher: &'a Dispatcher,
 }
 
-pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc<dyn Hook>> {
-    let mut hooks = HashMap::<_, Arc<dyn Hook>>::new();
+/// A hook, or what is wrong with its settings.
+pub(super) type Configured = Result<Arc<dyn Hook>>;
+
+/// Makes a built-in hook from its settings, once for each config however often plugins come and go.
+pub struct BuiltinHook {
+    make: fn(Object, &Config) -> Configured,
+    latest: Mutex<Option<(Weak<Config>, Configured)>>,
+}
+
+impl BuiltinHook {
+    pub fn new(make: fn(Object, &Config) -> Configured) -> Self {
+        Self { make, latest: Mutex::default() }
+    }
+
+    fn configured(&self, name: &str, config: &Arc<Config>) -> Configured {
+        let make = || {
+            let hook = (self.make)(settings_of(name, config), config).map_err(|fault| {
+                Error::new(Code::Unavailable, format!("mend `hooks.{name}.settings`: {}", fault.message))
+            });
+            (Arc::downgrade(config), hook)
+        };
+        let mut latest = self.latest.lock();
+        latest.take_if(|(made_for, _)| made_for.as_ptr() != Arc::as_ptr(config));
+        latest.get_or_insert_with(make).1.clone()
+    }
+}
+
+pub(super) fn table(
+    registry: &Registry,
+    config: &Arc<Config>,
+    builtins: &Builtins,
+) -> HashMap<String, Configured> {
+    let mut hooks: HashMap<_, _> =
+        builtins.hooks.iter().map(|(name, hook)| (name.to_string(), hook.configured(name, config))).collect();
     for entry in registry.entries() {
         for spec in entry
             .capabilities
@@ -39,21 +75,29 @@ pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc
             .filter(|spec| registry.owns(&entry.plugin, Kind::Hook, &spec.name))
         {
             let endpoint = Endpoint::new(entry, Lane::Guard, config.limits.hook, config);
-            hooks.insert(spec.name.clone(), Arc::new(PluginHook { endpoint, spec: spec.clone() }));
+            let hook = PluginHook { endpoint, spec: spec.clone(), settings: settings_of(&spec.name, config) };
+            hooks.entry(spec.name.clone()).or_insert(Ok(Arc::new(hook)));
         }
     }
     hooks
 }
 
+fn settings_of(name: &str, config: &Config) -> Object {
+    config.hooks.get(name).map(|hook| hook.settings.clone()).unwrap_or_default()
+}
+
 impl Dispatcher {
-    /// A hook that fails is skipped, unless its `on_error` is "closed".
+    /// A hook that fails is skipped, unless its `on_error` is "closed". Wrong settings are never skipped.
     pub async fn run_hooks(&self, stage: Stage, mut text: String, caller: &Caller) -> Result<String> {
         let wanted: Vec<_> = caller.hooks().iter().map(|name| (Kind::Hook, name.as_str())).collect();
         let tables = self.tables_for(&wanted).await;
         for name in tables.hooks_at(stage, caller) {
             let on_error =
                 tables.config.hooks.get(name).map(|settings| settings.on_error).unwrap_or_default();
-            match tables.run_hook(name, stage, &text, caller).await {
+            match tables
+                .run_hook(name, HookInput { stage, text: &text, map: &[], dispatcher: self }, caller)
+                .await
+            {
                 Ok(Ok(changed)) => text = secrets::hidden(changed),
                 Ok(Err(cause)) if on_error == OnError::Open => {
                     tracing::warn!(
@@ -76,38 +120,29 @@ impl Dispatcher {
 }
 
 impl Tables {
-    /// The caller's hooks that run at `stage`. One that is unknown may be for any stage.
+    /// The caller's hooks that run at `stage`. One that is unknown or set up wrongly may be for any stage.
     pub(super) fn hooks_at<'a>(
         &'a self,
         stage: Stage,
         caller: &'a Caller,
     ) -> impl Iterator<Item = &'a String> {
-        caller
-            .hooks()
-            .iter()
-            .filter(move |name| self.hooks.get(*name).is_none_or(|hook| hook.stages().contains(&stage)))
+        caller.hooks().iter().filter(move |name| match self.hooks.get(*name) {
+            Some(Ok(hook)) => hook.stages().contains(&stage),
+            _ => true,
+        })
     }
 
     /// The inner error is the hook's. The outer is the gateway's, and never lets text pass unredacted.
-    async fn run_hook(
-        &self,
-        name: &str,
-        stage: Stage,
-        text: &str,
-        caller: &Caller,
-    ) -> Result<Result<String>> {
+    async fn run_hook(&self, name: &str, input: HookInput<'_>, caller: &Caller) -> Result<Result<String>> {
         let Some(hook) = self.hooks.get(name) else { return Ok(Err(self.missing(Kind::Hook, name))) };
         self.config.require_variables("hooks", name)?;
-        let settings = self.config.hooks.get(name).map(|hook| hook.settings.clone()).unwrap_or_default();
+        let (hook, text) = (hook.as_ref().map_err(Error::clone)?, input.text);
         let Some(session) = &caller.session else {
-            return Ok(hook
-                .run(HookInput { stage, text, settings, map: &[] }, caller)
-                .await
-                .map(|result| result.text));
+            return Ok(hook.run(input, caller).await.map(|result| result.text));
         };
         let _alone = session.lock_redactions().await;
         let known = session.redactions();
-        let result = match hook.run(HookInput { stage, text, settings, map: known.entries() }, caller).await {
+        let result = match hook.run(HookInput { map: known.entries(), ..input }, caller).await {
             Ok(result) => result,
             Err(cause) => return Ok(Err(cause)),
         };
@@ -135,6 +170,7 @@ impl Tables {
 struct PluginHook {
     endpoint: Endpoint,
     spec: HookSpec,
+    settings: Object,
 }
 
 #[async_trait]
@@ -145,14 +181,14 @@ impl Hook for PluginHook {
 
     async fn run(
         &self,
-        HookInput { stage, text, settings, map }: HookInput<'_>,
+        HookInput { stage, text, map, .. }: HookInput<'_>,
         caller: &Caller,
     ) -> Result<HookResult> {
         let run = |ctx| HookRun {
             name: self.spec.name.clone(),
             stage,
             text: text.into(),
-            settings,
+            settings: self.settings.clone(),
             map: map.to_vec(),
             ctx,
         };

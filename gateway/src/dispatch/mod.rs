@@ -4,6 +4,7 @@
 
 mod caller;
 mod channel;
+mod confidence;
 mod endpoint;
 mod gate;
 mod hook;
@@ -26,7 +27,7 @@ pub use self::{
     caller::Caller,
     channel::{Channel, Line},
     gate::Unscreened,
-    hook::Hook,
+    hook::{BuiltinHook, Hook, HookInput},
     model::Model,
     policy::Policy,
     session::{Session, Sessions},
@@ -52,6 +53,7 @@ pub struct Dispatcher {
 /// What the gateway provides by itself, registered from above at start-up.
 #[derive(Default)]
 pub struct Builtins {
+    pub hooks: HashMap<&'static str, BuiltinHook>,
     pub models: HashMap<String, Arc<dyn Model>>,
 }
 
@@ -62,7 +64,7 @@ pub struct Tables {
     pub tools: Tools,
     pub policies: Vec<Policy>,
     interceptors: Vec<Interceptor>,
-    hooks: HashMap<String, Arc<dyn Hook>>,
+    hooks: HashMap<String, hook::Configured>,
     channels: HashMap<String, Arc<dyn Channel>>,
     models: HashMap<String, Arc<dyn Model>>,
 }
@@ -85,7 +87,7 @@ impl Dispatcher {
             tools: Tools::new(&registry, &config),
             policies: policy::table(&registry, &config),
             interceptors: interceptor::table(&registry, &config),
-            hooks: hook::table(&registry, &config),
+            hooks: hook::table(&registry, &config, &self.builtins),
             channels: channel::table(&registry, &config),
             models: model::table(&registry, &config, &self.builtins),
             registry,

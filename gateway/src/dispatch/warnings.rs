@@ -20,6 +20,9 @@ impl Tables {
             .for_each(|(name, model)| require(Kind::Model, &model.api, format!("models.{name}.api")));
         config.policy_scope.keys().for_each(|policy| require(Kind::Policy, policy, "policy_scope".into()));
 
+        let is_listed = |hook: &String| config.agents.values().any(|agent| agent.hooks.contains(hook));
+        let listed = self.hooks.iter().filter(|(name, _)| is_listed(name));
+        warnings.extend(listed.filter_map(|(_, hook)| Some(hook.as_ref().err()?.message.clone())));
         for policy in &self.policies {
             let is_idle = |pattern: &&String| !self.tools.all().any(|tool| tool.is_guarded_by(pattern));
             let idle = policy.spec.tools.iter().flatten().filter(is_idle);

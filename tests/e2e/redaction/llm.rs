@@ -1,0 +1,34 @@
+//! `llm_redact`, with a stand-in for the model that it asks.
+
+use gateway_tests::{Latch, ModelServer, Reply, Scene};
+
+use super::{configure, seen_by_model};
+
+#[tokio::test]
+async fn a_model_only_lists_the_values_and_its_failures_never_quote_them() {
+    let (scene, private) = (Scene::new(&[]).await, ModelServer::start().await);
+    let server = scene.home.serve().await;
+    let model = format!("models.private = {{model = 'small', base_url = '{}'}}", private.url);
+    let closed = format!("{model}\nhooks.llm_redact.on_error = 'closed'");
+    configure(&scene, "llm_redact", "model = 'private'", &closed).await;
+
+    let listed = "<think>[hm]</think>```json\n[\"Ada\", \"Ada Example\", \"made up\", \"\"]\n```";
+    private.script([listed, r#"["Bo", "Ada"]"#, "[]"].map(Reply::text));
+    let text = "I am Ada Example, or Ada";
+    assert_eq!(seen_by_model(&scene, &server, "s", text).await, "I am [PII_1], or [PII_2]");
+    assert_eq!(private.last_request().transcript()[1], format!("user: {text}"));
+    assert_eq!(seen_by_model(&scene, &server, "s", "Bo and Ada").await, "[PII_3] and [PII_2]");
+    assert_eq!(seen_by_model(&scene, &server, "s", "nobody").await, "nobody");
+
+    private.script([Reply::text("Hello, Ada!"), Reply::failure(400, "cannot read: Ada")]);
+    for (code, complaint) in [("plugin_failed", "a JSON array"), ("model_failed", "model `private` failed")] {
+        let answer = server.say("clerk", "s", text).await;
+        answer.assert_error(502, code, &[complaint]);
+        assert!(!answer.body.to_string().contains("Ada"), "{answer:?}");
+    }
+    private.script([Reply::stream().stall(&Latch::default())]);
+    configure(&scene, "llm_redact", "model = 'private'\ntimeout = '50ms'", &closed).await;
+    server.say("clerk", "s", text).await.assert_error(504, "timeout", &["50ms", "`settings.timeout`"]);
+    assert_eq!(scene.model.requests().len(), 3);
+    assert!(!server.log().contains("Ada"), "{}", server.log());
+}
