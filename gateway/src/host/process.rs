@@ -44,6 +44,10 @@ const STOP_STEP: Duration = Duration::from_millis(700);
 /// How long a pipe may outlast its process, or the reverse.
 const LINGER: Duration = Duration::from_millis(200);
 
+const REFUSALS: [&str; 5] = ["Permission denied", "not permitted", "EACCES", "EPERM", "Cannot fork"];
+const SANDBOX_HINT: &str = "It is sandboxed: it can write only its data folder, and other files or processes take \
+                            `permissions.read`, `.write` or `.subprocess` in its manifest.";
+
 /// The owner's handle. Dropping it kills the process group.
 pub struct Process {
     pub link: Arc<Link>,
@@ -62,6 +66,7 @@ pub struct Link {
     /// How it ended, with the end of its stderr as the detail.
     pub ending: SetOnce<Error>,
     excess: OnceLock<Excess>,
+    is_confined: bool,
     stderr_tail: Mutex<String>,
     stop: CancellationToken,
 }
@@ -85,6 +90,7 @@ impl Process {
             suspicion: Notify::new(),
             ending: SetOnce::new(),
             excess: OnceLock::new(),
+            is_confined: version.enforced.sandbox,
             stderr_tail: Mutex::default(),
             stop: CancellationToken::new(),
         });
@@ -137,6 +143,9 @@ impl Link {
     pub fn with_stderr(&self, error: Error) -> Error {
         match printable(&self.stderr_tail.lock().replace("\r\n", "\n")).trim() {
             "" => error,
+            tail if self.is_confined && REFUSALS.iter().any(|refusal| tail.contains(refusal)) => {
+                error.with_detail(format!("The end of its stderr:\n{tail}\n{SANDBOX_HINT}"))
+            }
             tail => error.with_detail(format!("The end of its stderr:\n{tail}")),
         }
     }

@@ -1,12 +1,15 @@
-//! The files that a sandboxed plugin can reach. All paths here have their links resolved.
+//! The files that a sandboxed plugin can reach. Its `read` and `write` have their links resolved.
 
-use std::path::{Path, PathBuf};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 use super::rights::Rights;
 use crate::{
     config::{Config, Home},
-    error::{Error, Result},
-    package::{Manifest, Source},
+    error::{Error, IoContext, Result},
+    package::{Permissions, Source},
     sandbox::paths,
 };
 
@@ -15,69 +18,89 @@ pub struct Reach {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub warnings: Vec<String>,
-    /// The home, and wherever its parts are linked to.
+    /// The home and the plugins, which are left out of what is readable without a grant.
     private: Vec<PathBuf>,
 }
 
+/// The places that a grant must keep clear of.
+pub struct Protected {
+    home: Vec<PathBuf>,
+    workspaces: PathBuf,
+    plugins: Vec<PathBuf>,
+    /// Whoever writes here runs code outside any sandbox.
+    programs: Vec<PathBuf>,
+}
+
+struct Grant<'a> {
+    path: &'a Path,
+    is_write: bool,
+    is_from_manifest: bool,
+}
+
+impl Protected {
+    pub fn new(source: &Source, interpreters: &[PathBuf], home: &Home, config: &Config) -> Result<Self> {
+        let workspaces = home.workspaces();
+        std::fs::create_dir_all(&workspaces).cannot("create", &workspaces)?;
+        let named = config.discovery.dirs.iter().chain(config.plugins.values().flat_map(|entry| &entry.path));
+        let plugins = named.map(|path| home.resolve(path)).chain([source.path.clone()]);
+
+        let mut programs = paths::system(&[]);
+        programs.extend(env::current_exe());
+        programs
+            .extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|it| it.is_absolute()));
+        programs.extend(config.sandbox.ca_file.iter().map(|file| home.resolve(file)));
+        for interpreter in interpreters {
+            programs.extend(paths::installation(interpreter, &[]));
+            programs.extend(interpreter.parent().map(Path::to_owned));
+        }
+        Ok(Self {
+            home: home.private_paths(),
+            workspaces,
+            plugins: plugins.map(|path| resolved(&path)).collect(),
+            programs: programs.iter().map(|path| resolved(path)).collect(),
+        })
+    }
+
+    /// Why the grant cannot be given.
+    fn objection(&self, Grant { path, is_write, is_from_manifest }: &Grant) -> Option<&'static str> {
+        let place = resolved(path);
+        let touches =
+            |others: &[PathBuf]| others.iter().any(|it| it.starts_with(&place) || place.starts_with(it));
+        let is_kernels = ["/dev", "/proc", "/sys"].iter().any(|it| place.starts_with(it))
+            && !place.starts_with("/dev/shm");
+        if touches(&self.home) && !place.starts_with(&self.workspaces) {
+            Some("would expose the home; name a folder apart from it")
+        } else if *is_write && (touches(&self.plugins) || touches(&self.programs)) {
+            Some("would let it change a plugin, or a program that runs unconfined; name a narrower folder")
+        } else if *is_from_manifest && (touches(&self.plugins) || is_kernels) {
+            Some("would expose other plugins or the machine's devices; only the config can grant that")
+        } else {
+            None
+        }
+    }
+}
+
 impl Reach {
-    /// Fails if a grant would expose the home, or let the plugin rewrite a plugin.
-    pub fn of(
-        rights: &Rights,
-        manifest: &Manifest,
-        source: &Source,
-        home: &Home,
-        config: &Config,
-    ) -> Result<Self> {
-        let mut asked = manifest.permissions.read.iter().chain(&manifest.permissions.write);
-        if let Some(path) = asked.find(|path| !path.is_absolute() && !path.starts_with("~")) {
+    pub fn of(rights: &Rights, asked: &Permissions, data: PathBuf, protected: &Protected) -> Result<Self> {
+        if let Some(path) =
+            asked.read.iter().chain(&asked.write).find(|it| !it.is_absolute() && !it.starts_with("~"))
+        {
             let path = path.display();
             return Err(Error::invalid(format!(
                 "`permissions` names `{path}`; start the path with `/` or `~/`"
             )));
         }
-        let named = config.discovery.dirs.iter().chain(config.plugins.values().flat_map(|entry| &entry.path));
-        let code =
-            named.map(|path| home.resolve(path)).chain([source.path.clone()]).chain(std::env::current_exe());
-        let code: Vec<_> = code.map(|path| path.canonicalize().unwrap_or(path)).collect();
-        let workspaces = home.workspaces();
-
-        let mut reach = Self { private: home.private_paths(), ..Self::default() };
-        let writable: Vec<_> = rights
-            .write
-            .iter()
-            .chain([&home.data(&source.name)])
-            .flat_map(|path| path.canonicalize())
-            .collect();
-        for (path, is_write) in
-            rights.read.iter().map(|path| (path, false)).chain(rights.write.iter().map(|path| (path, true)))
+        let mut reach =
+            Self { private: [&protected.home[..], &protected.plugins].concat(), ..Self::default() };
+        let writable: Vec<_> = rights.write.iter().chain([&data]).map(|path| resolved(path)).collect();
+        for (granted, asked, is_write) in
+            [(&rights.read, &asked.read, false), (&rights.write, &asked.write, true)]
         {
-            // It has that already, and could have made the rest of the path a link to anywhere.
-            if passes_through(path, &writable) {
-                continue;
-            }
-            let real = path.canonicalize();
-            let place = real.as_ref().unwrap_or(path);
-            let overlaps = |others: &[PathBuf]| {
-                others.iter().any(|other| other.starts_with(place) || place.starts_with(other))
-            };
-            if overlaps(&reach.private) && !(real.is_ok() && place.starts_with(&workspaces)) {
-                let (path, home) = (path.display(), home.root().display());
-                return Err(Error::invalid(format!(
-                    "the grant of {path} would expose the home, {home}; name a folder apart from it"
-                )));
-            }
-            if is_write && overlaps(&code) {
-                let path = path.display();
-                return Err(Error::invalid(format!(
-                    "writing {path} would let it change a plugin or the gateway; name a narrower folder"
-                )));
-            }
-            match real {
-                Ok(real) if is_write => reach.write.push(real),
-                Ok(real) => reach.read.push(real),
-                Err(error) => reach
-                    .warnings
-                    .push(format!("{} is not granted until a reload finds it: {error}", path.display())),
+            for (index, path) in granted.iter().enumerate() {
+                // It has whatever lies in a folder that it can write, and may have made that a link to anywhere.
+                if !passes_through(path, &writable) {
+                    reach.add(&Grant { path, is_write, is_from_manifest: index < asked.len() }, protected)?;
+                }
             }
         }
         reach.read.extend(paths::system(&reach.private));
@@ -102,6 +125,26 @@ impl Reach {
         }
         paths::installation(program, &self.private)
     }
+
+    fn add(&mut self, grant: &Grant, protected: &Protected) -> Result<()> {
+        let path = grant.path.display();
+        if let Some(objection) = protected.objection(grant) {
+            return Err(Error::invalid(format!("the grant of {path} {objection}")));
+        }
+        match grant.path.canonicalize() {
+            Ok(real) if grant.is_write => self.write.push(real),
+            Ok(real) => self.read.push(real),
+            Err(error) => {
+                self.warnings.push(format!("{path} is not granted until a reload finds it: {error}"))
+            }
+        }
+        Ok(())
+    }
+}
+
+/// With its links resolved, if it exists.
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 fn passes_through(path: &Path, folders: &[PathBuf]) -> bool {

@@ -26,6 +26,7 @@ pub struct Rights {
     pub classification: Classification,
     pub endpoints: Vec<Endpoint>,
     pub network: Network,
+    /// In these two, the manifest's paths come first.
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     /// The names of variables.

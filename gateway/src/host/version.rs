@@ -6,8 +6,10 @@ use gateway_protocol::messages::Object;
 use tempfile::TempPath;
 
 use super::{
-    Services, launch,
-    reach::Reach,
+    Services,
+    interpreters::Runtime,
+    launch,
+    reach::{Protected, Reach},
     registry::Exposure,
     rights::{Enforced, Rights},
 };
@@ -118,9 +120,14 @@ impl Version {
     }
 
     async fn build(recipe: Arc<Recipe>, services: Arc<Services>) -> Result<Self> {
-        let mut version = tokio::task::spawn_blocking(move || Self::check(recipe, &services))
+        let shared = services.clone();
+        let mut version = tokio::task::spawn_blocking(move || Self::check(recipe, &shared))
             .await
             .map_err(Error::internal)??;
+        if version.enforced.sandbox {
+            version.reach = version.work_out_reach(&services).await?;
+            version.warnings.append(&mut version.reach.warnings);
+        }
         version.scan =
             scan_apart(&version.snapshot, Declared::by(&version.manifest, &version.recipe.settings)).await;
         version.warnings.extend(version.heed(&version.scan)?);
@@ -130,6 +137,18 @@ impl Version {
             typescript::compile_apart(&version.snapshot.folder).await?;
         }
         Ok(version)
+    }
+
+    async fn work_out_reach(&self, services: &Services) -> Result<Reach> {
+        let (home, Recipe { source, runtimes, .. }) = (services.settings.home(), &*self.recipe);
+        let mut interpreters = Vec::new();
+        // Finding them takes a moment, and only a write could harm them.
+        for runtime in [Runtime::Python, Runtime::Node].into_iter().filter(|_| !self.rights.write.is_empty())
+        {
+            interpreters.extend(services.interpreters.find(runtime, runtimes, home).await);
+        }
+        let protected = Protected::new(source, &interpreters, home, &services.settings.get())?;
+        Reach::of(&self.rights, &self.manifest.permissions, home.data(&source.name), &protected)
     }
 
     fn check(recipe: Arc<Recipe>, services: &Services) -> Result<Self> {
@@ -150,11 +169,7 @@ impl Version {
         let enforced = Enforced::on(&rights, settings, sandbox)?;
         let mut warnings = manifest.warnings.clone();
         warnings.extend(Rights::trust_warning(&manifest, settings, &source.name));
-        let mut reach = Reach::default();
-        if enforced.sandbox {
-            reach = Reach::of(&rights, &manifest, source, home, &services.settings.get())?;
-            warnings.append(&mut reach.warnings);
-        } else if rights.trust == Trust::Sandboxed {
+        if rights.trust == Trust::Sandboxed && !enforced.sandbox {
             warnings.push(
                 "it runs unconfined, as this system has no Landlock and `sandbox.unenforced` allows that"
                     .into(),
@@ -169,7 +184,7 @@ impl Version {
             config,
             rights,
             enforced,
-            reach,
+            reach: Reach::default(),
             certificates,
             scan: Report::default(),
             warnings,

@@ -8,6 +8,7 @@ use std::{
 };
 
 const INSTALLED: [&str; 7] = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "share"];
+const BESIDE_BIN: [&str; 5] = ["lib", "lib64", "libexec", "ssl/cacert.pem", "pyvenv.cfg"];
 const SETTINGS: &[&str] = &[
     "/nix/store",
     "/etc/alternatives",
@@ -73,20 +74,24 @@ pub fn system(private: &[PathBuf]) -> Vec<PathBuf> {
 /// A program that is installed elsewhere, with the libraries beside its `bin`, less whatever is
 /// `private`. A virtual environment brings its base with it.
 pub fn installation(program: &Path, private: &[PathBuf]) -> Vec<PathBuf> {
-    let prefix_of = |bin: &Path| Some(bin.parent().filter(|_| bin.ends_with("bin"))?.to_owned());
     let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
-    let prefixes = [program, &real].into_iter().filter_map(|program| prefix_of(program.parent()?));
-    let base_of = |venv: &PathBuf| {
-        let settings = fs::read_to_string(venv.join("pyvenv.cfg")).ok()?;
-        let bin =
-            settings.lines().find_map(|line| line.strip_prefix("home")?.trim_start().strip_prefix('='))?;
-        prefix_of(Path::new(bin.trim()))
-    };
-    let prefixes = prefixes.flat_map(|prefix| base_of(&prefix).into_iter().chain([prefix]));
-    let parts = prefixes.flat_map(|prefix| {
-        ["lib", "lib64", "libexec", "ssl/cacert.pem", "pyvenv.cfg"].map(|it| prefix.join(it))
-    });
-    parts.flat_map(fs::canonicalize).chain([real.clone()]).flat_map(|path| around(path, private)).collect()
+    let mut prefixes: Vec<_> = [program, &real].iter().filter_map(|it| prefix_of(it.parent()?)).collect();
+    prefixes.extend(prefixes.clone().iter().filter_map(|prefix| base_of_venv(prefix)));
+    let mut parts = vec![real];
+    for prefix in prefixes {
+        parts.extend(BESIDE_BIN.iter().flat_map(|part| prefix.join(part).canonicalize()));
+    }
+    parts.into_iter().flat_map(|path| around(path, private)).collect()
+}
+
+fn prefix_of(bin: &Path) -> Option<PathBuf> {
+    bin.parent().filter(|_| bin.ends_with("bin")).map(Path::to_owned)
+}
+
+fn base_of_venv(prefix: &Path) -> Option<PathBuf> {
+    let settings = fs::read_to_string(prefix.join("pyvenv.cfg")).ok()?;
+    let bin = settings.lines().find_map(|line| line.strip_prefix("home")?.trim_start().strip_prefix('='))?;
+    prefix_of(Path::new(bin.trim()))
 }
 
 /// The words of a script's `#!` line.

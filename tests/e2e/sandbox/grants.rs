@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
-use gateway_tests::{Home, Server, assert_says, until};
+use gateway_tests::{Home, Scene, Server, assert_says, repository, until};
 use serde_json::json;
 
 use super::install_reader;
@@ -69,7 +69,9 @@ async fn no_grant_may_expose_the_home_or_let_a_plugin_be_rewritten() {
     let home = Home::default();
     fs::create_dir(home.outside("more")).unwrap();
     symlink(home.path(""), home.outside("link")).unwrap();
-    let _server = home.config(&format!("discovery.dirs = [{:?}]", home.outside("more"))).serve().await;
+    let python = repository().join(".venv/bin/python");
+    home.config(&format!("discovery.dirs = [{:?}]\nruntimes.python = {python:?}", home.outside("more")));
+    let _server = home.serve().await;
     for (permissions, phrase) in [
         (json!({"read": ["/"]}), "would expose the home"),
         (json!({"read": [home.path("token")]}), "would expose the home"),
@@ -77,6 +79,10 @@ async fn no_grant_may_expose_the_home_or_let_a_plugin_be_rewritten() {
         (json!({"read": [home.path("workspace/../token")]}), "would expose the home"),
         (json!({"write": [home.path("plugins")]}), "would expose the home"),
         (json!({"write": [home.outside("more")]}), "change a plugin"),
+        (json!({"write": [repository().join(".venv")]}), "runs unconfined"),
+        (json!({"write": ["/usr/local"]}), "runs unconfined"),
+        (json!({"read": [home.outside("more")]}), "only the config can grant"),
+        (json!({"read": ["/dev"]}), "only the config can grant"),
         (json!({"read": ["notes"]}), "start the path with"),
         (json!({"raed": []}), "did you mean `read`"),
     ] {
@@ -84,6 +90,8 @@ async fn no_grant_may_expose_the_home_or_let_a_plugin_be_rewritten() {
         home.run(&["plugin", "reload", "reader"]).await.assert_failed(1, &[phrase]);
         assert_eq!(home.plugin("reader").await["state"], "rejected");
     }
+    install_reader(&home, json!({"permissions": {"write": [home.path("workspace")]}}));
+    home.ok(&["plugin", "reload", "reader"]).await;
 }
 
 #[tokio::test]
@@ -113,4 +121,27 @@ async fn a_script_with_a_shebang_and_a_shell_that_starts_python_both_run_sandbox
         assert!(!can_read(&server, &secret).await);
         server.stop().await;
     }
+}
+
+#[tokio::test]
+async fn timeout_and_a_process_pool_work_once_they_are_granted_what_they_need() {
+    let code = r#"
+        import multiprocessing, subprocess
+        @plugin.tool
+        def work():
+            with multiprocessing.get_context("fork").Pool(2) as pool:
+                return [subprocess.run(["timeout", "0.1", "sleep", "60"]).returncode, pool.map(abs, [-1])]
+    "#;
+    let scene = Scene::new(&[]).await;
+    scene.plugin("busy", code).config("plugins.busy = { subprocess = true, write = ['/dev/shm'] }");
+    let answer = scene.home.serve().await.call("work", json!({})).await;
+    assert_eq!(answer.text().replace(' ', ""), "[124,[1]]");
+}
+
+#[tokio::test]
+async fn a_start_that_the_sandbox_stopped_says_what_to_declare() {
+    let scene = Scene::new(&[]).await;
+    let server = scene.plugin("cache", "open('cache.json', 'w')").home.serve().await;
+    let refusal = server.call("plugin_cache_any", json!({})).await;
+    refusal.assert_error(503, "plugin_unavailable", &["Permission denied", "only its data folder"]);
 }

@@ -71,7 +71,7 @@ impl Category {
         use Category::*;
         let (key, is_declared) = match self {
             Evaluation | PromptInjection | HiddenUnicode | Obfuscation | NotScanned => return None,
-            UnsafeDeserialisation | Listener => ("`trust = \"trusted\"`", false),
+            UnsafeDeserialisation | Listener => ("`trust = \"trusted\"`, which gives up the sandbox", false),
             SecretPaths => ("that path in `permissions.read`, or `trust = \"trusted\"`", false),
             Subprocess => ("`permissions.subprocess`", declared.subprocess),
             Environment => ("`permissions.env`", declared.environment),

@@ -18,6 +18,8 @@ const SYS_FCHMODAT2: c_long = 452;
 const F_SETOWN_EX: i32 = 15;
 const FIOSETOWN: i32 = 0x8901;
 const SIOCSPGRP: i32 = 0x8902;
+const FS_IOC_FSSETXATTR: i32 = 0x401c_5820;
+const FS_IOC_ENABLE_VERITY: i32 = 0x4080_6685;
 const IOPRIO_WHO_PROCESS: i32 = 1;
 /// The bits of a socket's type that are not flags.
 const SOCKET_KIND: i32 = 0xf;
@@ -138,6 +140,8 @@ impl Rules {
         }
         // The process group is how the gateway counts and kills all of a plugin.
         self.always(REFUSE, &[SYS_setsid, SYS_setpgid, SYS_unshare, SYS_setns]);
+        // A program such as `timeout` believes that it has a group of its own, and would end the plugin.
+        self.when(REFUSE, &[SYS_kill], &[is(0, 0)]);
         self.always(
             REFUSE,
             &[SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_kcmp, SYS_pidfd_getfd],
@@ -167,9 +171,7 @@ impl Rules {
     fn signals(&mut self, pid: i32) {
         let sending = [SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
         self.when(Allow, &sending, &[is(0, pid)]);
-        for own_group in [0, -pid] {
-            self.when(Allow, &[SYS_kill], &[is(0, own_group)]);
-        }
+        self.when(Allow, &[SYS_kill], &[is(0, -pid)]);
         self.always(REFUSE, &sending);
         self.always(REFUSE, &[SYS_pidfd_send_signal]);
         // A descriptor's owner is sent SIGIO.
@@ -184,6 +186,10 @@ impl Rules {
         // Landlock does not cover modes and owners. Copying a file sets them, and must not fail.
         self.always(Pretend, &[SYS_fchmod, SYS_fchmodat, SYS_FCHMODAT2, SYS_fchown, SYS_fchownat]);
         self.always(Pretend, legacy::CHANGE_MODE);
+        // A file that is open for reading is enough for these.
+        for command in [FS_IOC_SETFLAGS as i32, FS_IOC_FSSETXATTR, FS_IOC_ENABLE_VERITY] {
+            self.when(REFUSE, &[SYS_ioctl], &[is(1, command)]);
+        }
         // An access control list is a mode by another name.
         self.always(Fail(EOPNOTSUPP), &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr]);
         self.always(Fail(EOPNOTSUPP), &[SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr]);
