@@ -10,8 +10,11 @@ use std::{
 use gateway_tests::{Home, Server, binary, signal};
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 const ROUNDS: usize = 300;
+/// Between cases, so that the work which follows one restart is not charged to the next.
+const PAUSE: Duration = Duration::from_millis(30);
 const REPLY: &str = "a pays 1.00";
 
 fn arguments() -> Value {
@@ -40,6 +43,7 @@ async fn restart(plugin: &str, server: &Server) -> Duration {
     let info = json!({"jsonrpc": "2.0", "id": 1, "method": "plugin.info", "params": {"name": plugin}});
     let info = server.post("/rpc", info).await.body["result"].take();
     assert_eq!(info["enforced"]["sandbox"], plugin == "sandboxed");
+    sleep(PAUSE).await;
     let began = Instant::now();
     signal(info["pid"].as_i64().unwrap().try_into().unwrap(), Signal::KILL);
     assert_eq!(server.call(&format!("plugin_{plugin}_split_bill"), arguments()).await.text(), REPLY);
@@ -63,6 +67,7 @@ async fn main() {
     let server = home.config("limits.stable_after = '1ns'\nplugins.trusted.trust = 'trusted'").serve().await;
     let [mut bare, mut trusted, mut sandboxed] = [const { Vec::new() }; 3];
     for _ in 0..ROUNDS {
+        sleep(PAUSE).await;
         bare.push(bare_start());
         trusted.push(restart("trusted", &server).await);
         sandboxed.push(restart("sandboxed", &server).await);

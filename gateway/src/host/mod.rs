@@ -47,7 +47,7 @@ use self::{
     scratch::Scratch,
     supervised::{Supervised, Wanted},
 };
-use crate::{config::Settings, error::Result, store::Store};
+use crate::{config::Settings, error::Result, sandbox::Spare, store::Store};
 
 /// Long enough for every step of a polite stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
@@ -67,6 +67,7 @@ struct Services {
     interpreters: Interpreters,
     reaper: Reaper,
     monitor: Monitor,
+    spare: Spare,
     processes: TaskTracker,
 }
 
@@ -79,6 +80,7 @@ impl Host {
             interpreters: Interpreters::default(),
             reaper: Reaper::default(),
             monitor: Monitor::default(),
+            spare: Spare::default(),
             processes: TaskTracker::new(),
             settings,
             store,

@@ -35,7 +35,7 @@ use super::{
 use crate::{
     config::Network,
     error::{Code, Error, Result},
-    sandbox::{Handover, Launch},
+    sandbox::{Helper, Launch},
     text::printable,
 };
 
@@ -80,7 +80,7 @@ impl Process {
     ) -> Result<Self> {
         let failed =
             |error| Error::new(Code::PluginUnavailable, format!("no process could be started: {error}"));
-        let (handover, child, stdin) = Handover::spawn().map_err(failed)?;
+        let Helper { child, stdin, handover } = services.spare.take().map_err(failed)?;
         let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).expect("a new child has an id");
         let link = Arc::new(Link {
             pid,

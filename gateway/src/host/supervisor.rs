@@ -218,6 +218,7 @@ impl Supervisor {
             status.granted = Some((version.rights.clone(), version.enforced));
         }
         self.proven = Some(version.recipe.clone());
+        self.services.spare.replenish();
         self.trouble = Some(async move { health::trouble(&link, &limits).await }.boxed());
         if let Some(old) = self.serving.replace(Serving { version, process, since: Instant::now() }) {
             old.process.retire();

@@ -28,24 +28,33 @@ use tokio::{
 use super::{Egress, Launch, kernel};
 use crate::reexec;
 
-/// A helper that waits to be told what to become.
+/// A process that leads a group of its own, and waits to be told what to become.
+pub struct Helper {
+    pub child: Child,
+    /// To the plugin's stdin.
+    pub stdin: pipe::Sender,
+    pub handover: Handover,
+}
+
 pub struct Handover {
     socket: UnixStream,
     stdin: OwnedFd,
 }
 
-impl Handover {
-    /// Starts a helper that leads a process group, and returns it with the pipe to the plugin's stdin.
-    pub fn spawn() -> io::Result<(Self, Child, pipe::Sender)> {
+impl Helper {
+    pub(super) fn spawn() -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         let (to_plugin, stdin) = pipe::pipe()?;
         let mut command = reexec::command("launch");
         command.process_group(0).stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = Command::from(command).kill_on_drop(true).spawn()?;
         ours.set_nonblocking(true)?;
-        Ok((Self { socket: UnixStream::from_std(ours)?, stdin: stdin.into_blocking_fd()? }, child, to_plugin))
+        let handover = Handover { socket: UnixStream::from_std(ours)?, stdin: stdin.into_blocking_fd()? };
+        Ok(Self { child, stdin: to_plugin, handover })
     }
+}
 
+impl Handover {
     /// Lets the helper go ahead, and then serves the plugin's sockets until it is gone.
     pub async fn complete(self, launch: &Launch, egress: Arc<Egress>) -> io::Result<()> {
         let Self { mut socket, stdin } = self;

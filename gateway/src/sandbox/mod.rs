@@ -12,6 +12,7 @@ pub mod helper;
 mod kernel;
 pub mod paths;
 mod proxy;
+mod spare;
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -19,9 +20,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     allowlist::Allowlist,
-    handover::Handover,
+    handover::Helper,
     kernel::landlock_abi,
     proxy::{Egress, PROXY_ADDRESS, Report},
+    spare::Spare,
 };
 use crate::config::Network;
 
