@@ -99,7 +99,8 @@ impl Steps<'_> {
             self.commit(history::tool_message(&call_id, text)).await?;
         }
         loop {
-            if let Some(reply) = self.messages.last().filter(|last| last.role == Role::Assistant) {
+            let is_reply = |last: &&ChatMessage| last.role == Role::Assistant && last.tool_calls.is_empty();
+            if let Some(reply) = self.messages.last().filter(is_reply) {
                 return Ok(reply.text().into());
             }
             let taken = self.messages.iter().filter(|message| message.role == Role::Assistant).count();

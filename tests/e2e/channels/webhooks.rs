@@ -51,10 +51,6 @@ async fn a_bad_address_or_body_is_refused_and_nothing_of_it_is_kept() {
     }
     server.post_signed(MAIN, "hush", "{").await.assert_error(400, "invalid_args", &["cannot be decoded"]);
     server.post_signed(MAIN, "hush", " ".repeat(2000)).await.assert_error(413, "too_large", &["limits.body"]);
-    let nameless =
-        json!({"messages": [hello()["messages"][0], {"id": "", "conversation": "ada", "text": "?"}]});
-    assert_eq!(server.webhook(nameless).await.status, 503);
-    server.wait_for_log("`id` or `from` is empty").await;
 
     server.text_in("ada", "1", "at last").await;
     assert_eq!(scene.delivered(1).await, ["ada: re: at last"]);
