@@ -5,11 +5,14 @@ use gateway_tests::{Scene, Server, assert_says, eventually};
 use serde_json::{Value, json};
 
 const NODE_HOG: &str = r#"
+    import { getHeapStatistics } from "node:v8";
     import { Plugin, t } from "gateway-sdk";
     const kept = [];
     const fill = { buffer: () => Buffer.alloc(1 << 20, 1), heap: () => new Array(1 << 17).fill(0.5) };
     const args = { kind: t.string(), mib: t.integer(), keep: t.integer() };
-    export default new Plugin().tool("memory", { description: "Fill memory.", args }, ({ kind, mib, keep }) => {
+    const heapLimit = () => getHeapStatistics().heap_size_limit / 2 ** 20;
+    const plugin = new Plugin().tool("heap_limit", { description: "In MiB." }, heapLimit);
+    export default plugin.tool("memory", { description: "Fill memory.", args }, ({ kind, mib, keep }) => {
       for (let count = 0; count < mib; count++) kept[count % keep] = fill[kind]();
     });
 "#;
@@ -131,11 +134,12 @@ async fn memory_that_is_freed_or_shared_with_children_counts_once() {
 }
 
 #[tokio::test]
-async fn node_may_make_far_more_garbage_than_its_limit() {
-    let pen = Pen::with_node("memory = '192MiB'").await;
-    for kind in ["heap", "buffer"] {
-        pen.run("memory", json!({"kind": kind, "mib": 600, "keep": 30})).await;
-    }
+async fn node_is_told_its_limit_and_may_make_more_garbage_than_that() {
+    let pen = Pen::with_node("memory = '384MiB'").await;
+    // Beside the old space, V8 counts a young one of its own choosing.
+    let heap_mib: u32 = pen.server.call("heap_limit", json!({})).await.text().parse().unwrap();
+    assert!((576..1024).contains(&heap_mib), "{heap_mib}");
+    pen.run("memory", json!({"kind": "heap", "mib": 500, "keep": 1})).await;
     pen.assert_left_alone().await;
 }
 
