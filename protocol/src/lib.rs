@@ -11,7 +11,7 @@ mod schema;
 
 pub use error::RpcError;
 pub use methods::{Incoming, Methods};
-pub use peer::{CallError, Ended, OnProgress, Peer};
+pub use peer::{CallError, Ended, Extras, OnProgress, Peer};
 pub use schema::json_schema;
 
 use schemars::JsonSchema;

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, Gateway, Operation, Reply, remove_entry, set_given, tidy};
 use crate::{
+    agent::Prelude,
     config::Editor,
     error::{Error, Result},
     package::Kind,
@@ -172,6 +173,6 @@ impl Operation for Run {
 
     async fn run(self, gateway: &Gateway) -> Result<Reply> {
         gateway.host.start().await;
-        gateway.converse(&self.agent, &self.text, self.session, None).await
+        gateway.converse(&self.agent, (Prelude::default(), &self.text), self.session, None).await
     }
 }

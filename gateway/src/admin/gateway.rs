@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    agent::{self, Turn},
+    agent::{self, Answers, Prelude, Turn},
     config::Settings,
     dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
     error::{Code, Error, Result},
@@ -44,8 +44,9 @@ impl Gateway {
         let store = Store::open(&settings.home().database()).await?;
         let host = Arc::new(Host::open(settings.clone(), store.clone()).await?);
         let mut builtins = Builtins::default();
-        agent::register_builtins(&mut builtins, &settings);
+        agent::register_builtins(&mut builtins, &settings, &store);
         let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), builtins));
+        host.answer_with(Answers { dispatcher: Arc::downgrade(&dispatcher), store: store.clone() });
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =
             Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));
@@ -53,6 +54,7 @@ impl Gateway {
     }
 
     pub async fn close(&self) {
+        _ = tokio::time::timeout(self.settings.get().limits.hook.0, self.dispatcher.flush_observers()).await;
         self.host.stop().await;
         self.store.close().await;
     }
@@ -73,7 +75,7 @@ impl Gateway {
     pub async fn converse(
         &self,
         agent: &str,
-        text: &str,
+        (prelude, text): (Prelude, &str),
         session: Option<String>,
         listener: Option<OnProgress>,
     ) -> Result<Reply> {
@@ -91,7 +93,7 @@ impl Gateway {
             is_retried: false,
             listener,
         }
-        .run(text)
+        .run(prelude, text)
         .await?;
         Ok(Reply { text, session })
     }

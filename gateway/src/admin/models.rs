@@ -38,7 +38,7 @@ impl Operation for List {
 pub struct Add {
     /// What agents call it; an existing model of this name is changed
     name: String,
-    /// "openai" for any compatible server, or the name that a model plugin gives
+    /// "openai" for any compatible server, "anthropic", or the name that a model plugin gives
     #[arg(long)]
     api: Option<String>,
     /// Such as http://127.0.0.1:11434/v1
@@ -62,7 +62,10 @@ impl Operation for Add {
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let Self { name, api, base_url, model, api_key, config } = self;
         let is_new = !gateway.settings.get().models.contains_key(&name);
-        let api = api.or_else(|| (is_new || base_url.is_some()).then(|| OPENAI_API.into()));
+        // A server's address means the built-in client, unless the model already has another with one.
+        let had_server =
+            gateway.settings.get().models.get(&name).is_some_and(|it| it.config.contains_key("base_url"));
+        let api = api.or_else(|| (is_new || (base_url.is_some() && !had_server)).then(|| OPENAI_API.into()));
         if let Some(api) = &api {
             gateway.require(Kind::Model, api).await?;
         }

@@ -182,7 +182,7 @@ impl Operation for Reload {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Remove {
     name: String,
-    /// Delete its data folder and its settings too
+    /// Delete its data folder, its storage and its settings too
     #[arg(long)]
     purge: bool,
 }
@@ -229,6 +229,7 @@ impl Operation for Remove {
         gateway.host.forget(name).await?;
         gateway.host.sync().await;
         if self.purge {
+            gateway.store.purge_storage(name).await?;
             data_folder(name, home).iter().try_for_each(|data| delete(data))?;
             return Ok(Done(format!("Removed {name} and its data.")));
         }

@@ -1,24 +1,31 @@
-//! An agent's turn, and the model clients that are built in.
+//! An agent's turn, and the models, tools and hooks that are built in.
 
 mod anthropic;
+mod beneath;
 mod history;
 mod hooks;
+mod host_calls;
 mod openai;
 mod prelude;
 mod remote;
+mod steps;
 mod toolbox;
+mod tools;
 mod turn;
+mod workspace;
 
 use std::sync::Arc;
 
 use self::{anthropic::Anthropic, openai::OpenAi, remote::Remote};
-pub use self::{prelude::Prelude, turn::Turn};
+pub use self::{host_calls::Answers, prelude::Prelude, turn::Turn};
 use crate::{
     config::{ANTHROPIC_API, OPENAI_API, Settings},
     dispatch::Builtins,
+    store::Store,
 };
 
-pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>) {
+pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>, store: &Store) {
+    builtins.tools.extend(tools::all(store));
     hooks::register(builtins);
     builtins.models.insert(OPENAI_API.into(), Arc::new(Remote::new(OpenAi, settings.clone())));
     builtins.models.insert(ANTHROPIC_API.into(), Arc::new(Remote::new(Anthropic, settings.clone())));

@@ -1,21 +1,19 @@
 //! An agent's tools as its model sees them, and the model's calls on their way to the gate.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs,
-    path::Path,
-};
+use std::collections::{HashMap, HashSet};
 
 use futures_util::future::join_all;
 use gateway_protocol::messages::{ChatTool, ChatToolCall, FunctionSpec, Object, ToolResult};
 use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 
+use super::workspace::Workspace;
 use crate::{
     config::{Agent, Size},
-    dispatch::{Caller, Dispatcher, Unscreened},
+    dispatch::{Audience, Caller, Dispatcher, Unscreened},
     error::Result,
     package::Kind,
+    store::Store,
     text::clip,
 };
 
@@ -61,6 +59,7 @@ impl Toolbox {
         call: &ChatToolCall,
         dispatcher: &Dispatcher,
         caller: &Caller,
+        audience: &Audience,
     ) -> Result<ToolResult, Box<Unscreened>> {
         let name = self.full_name_by_alias.get(&call.function.name).unwrap_or(&call.function.name);
         // A model may remember a tool that it is no longer shown.
@@ -68,7 +67,7 @@ impl Toolbox {
             return Ok(ToolResult::error(format!("`{name}` is withheld by an interceptor, so nothing ran")));
         }
         match arguments_of(call) {
-            Ok(args) => dispatcher.call_tool_for_model(name, args, caller).await,
+            Ok(args) => dispatcher.call_tool_for_model(name, args, caller, audience).await,
             Err(fault) => Ok(ToolResult::error(format!(
                 "the arguments are not a JSON object ({fault}), so nothing ran"
             ))),
@@ -76,10 +75,17 @@ impl Toolbox {
     }
 }
 
-/// What the model is told of a result.
-pub fn tell(result: ToolResult, limit: Size, caller: &Caller) -> String {
+/// What the model is told of a result. A long one is cut, and left whole in the workspace.
+pub async fn tell(result: ToolResult, limit: Size, caller: &Caller, store: &Store) -> String {
     let text = if result.is_error { format!("Error: {}", result.text) } else { result.text };
-    capped(text, limit, caller.workspace.as_deref())
+    if text.len() <= limit.0 {
+        return text;
+    }
+    let whereabouts = match async { Workspace::of(caller, store)?.keep_result(&text).await }.await {
+        Ok(file) => format!("the whole result is in the workspace file {file}"),
+        Err(_) => "the rest could not be saved".into(),
+    };
+    format!("{}\n[Cut at {limit} of {}; {whereabouts}]", clip(&text, limit.0), Size(text.len()))
 }
 
 /// No arguments at all are `{}`.
@@ -98,31 +104,4 @@ fn alias(full_name: &str) -> String {
     let digest = hex::encode(&Sha256::digest(full_name)[..6]);
     let stem: String = full_name.replace('.', "_").chars().take(MAX_NAME_BYTES - 1 - digest.len()).collect();
     format!("{stem}_{digest}")
-}
-
-/// Cuts a long result, and leaves the whole of it in the workspace.
-fn capped(text: String, limit: Size, workspace: Option<&Path>) -> String {
-    if text.len() <= limit.0 {
-        return text;
-    }
-    let whereabouts = match workspace.map(|workspace| spill(&text, workspace)) {
-        Some(Ok(file)) => format!("the whole result is in the workspace file {file}"),
-        _ => "the rest could not be saved".into(),
-    };
-    format!("{}\n[Cut at {limit} of {}; {whereabouts}]", clip(&text, limit.0), Size(text.len()))
-}
-
-/// Only the latest few are kept.
-fn spill(text: &str, workspace: &Path) -> std::io::Result<String> {
-    const FOLDER: &str = "tool-results";
-    const KEPT: usize = 64;
-    let folder = workspace.join(FOLDER);
-    fs::create_dir_all(&folder)?;
-    let modified = |entry: fs::DirEntry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()));
-    let mut earlier: Vec<_> = fs::read_dir(&folder)?.flatten().filter_map(modified).collect();
-    earlier.sort();
-    earlier.iter().rev().skip(KEPT - 1).for_each(|(_, path)| _ = fs::remove_file(path));
-    let file = format!("{FOLDER}/{}.txt", uuid::Uuid::new_v4().simple());
-    fs::write(workspace.join(&file), text)?;
-    Ok(file)
 }

@@ -22,6 +22,10 @@ pub struct Caller {
     pub clearance: Option<Clearance>,
     /// The taint of a call that has no session.
     pub own_taint: Arc<Mutex<Classification>>,
+    /// How many calls from plugins this lies within.
+    pub depth: usize,
+    /// A policy, hook, interceptor or observer is making the call.
+    pub is_within_guard: bool,
 }
 
 impl Caller {

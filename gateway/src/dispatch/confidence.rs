@@ -30,7 +30,8 @@ impl Dispatcher {
             params: settings.params.clone(),
             ctx: caller.context(config.limits.model),
         };
-        let reply = model.chat(request, None).await.map_err(|_| {
+        let caller = &Caller { is_within_guard: true, ..caller.clone() };
+        let reply = model.chat(request, None, caller).await.map_err(|_| {
             let remedy = "its error may quote the text, so try the model with an agent to see why";
             Error::new(Code::ModelFailed, format!("model `{name}` failed; {remedy}"))
         })?;

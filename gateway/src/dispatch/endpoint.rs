@@ -1,11 +1,11 @@
 use std::sync::Arc;
 
 use gateway_protocol::{
-    OnProgress, Request,
+    Extras, OnProgress, Request,
     messages::{Classification, Context},
 };
 
-use super::{Caller, taint::level_of};
+use super::{Caller, origin::Attached, taint::level_of};
 use crate::{
     config::{Config, Period},
     error::{Code, Error, Result},
@@ -19,8 +19,7 @@ pub struct Endpoint {
     lane: Lane,
     pub timeout: Period,
     exposure: Exposure,
-    /// The highest taint that it may be consulted at, if it could send what it sees elsewhere.
-    ceiling: Option<Classification>,
+    level: Classification,
 }
 
 impl Endpoint {
@@ -38,7 +37,7 @@ impl Endpoint {
             lane,
             timeout,
             exposure: entry.exposure,
-            ceiling: entry.exposure.can_leak.then(|| level_of(entry, config)),
+            level: level_of(entry, config),
         }
     }
 
@@ -46,37 +45,58 @@ impl Endpoint {
         caller.context(self.timeout)
     }
 
-    /// Calls a hook, an interceptor or a policy. One that could leak the session's data counts as down.
+    /// The context for a hook, an interceptor, a policy or an observer. One that could leak the session's
+    /// data counts as down.
+    pub fn admit(&self, caller: &Caller) -> Result<Context> {
+        let (context, name, level) = (self.context(caller), &self.plugin.name, self.level);
+        if !self.exposure.can_leak || level >= context.taint {
+            return Ok(context);
+        }
+        let refusal = format!(
+            "plugin `{name}` can reach the network and is only {level} (`plugins.{name}.classification`), \
+             but this session has seen {} data",
+            context.taint
+        );
+        Err(Error::new(Code::PluginUnavailable, refusal))
+    }
+
     pub async fn consult<R: Request>(
         &self,
         caller: &Caller,
         request: impl FnOnce(Context) -> R,
     ) -> Result<R::Reply> {
-        let (context, name) = (self.context(caller), &self.plugin.name);
-        if let Some(level) = self.ceiling.filter(|level| *level < context.taint) {
-            let taint = context.taint;
-            return Err(Error::new(
-                Code::PluginUnavailable,
-                format!(
-                    "plugin `{name}` can reach the network and is only {level} (`plugins.{name}.classification`), but this session has seen {taint} data"
-                ),
-            ));
-        }
-        self.call(&request(context)).await
+        self.call_for(&request(self.admit(caller)?), caller, None).await
     }
 
+    /// A call that is for nobody in particular, as a channel's is.
     pub fn call<R: Request>(&self, request: &R) -> impl Future<Output = Result<R::Reply>> {
-        self.call_with_progress(request, None)
+        self.send(request, 0, Extras::default())
     }
 
-    pub fn call_with_progress<R: Request>(
+    /// A call within which the plugin may act for `caller`.
+    pub fn call_for<R: Request>(
         &self,
         request: &R,
+        caller: &Caller,
         on_progress: Option<OnProgress>,
     ) -> impl Future<Output = Result<R::Reply>> {
-        self.plugin.call(
-            request,
-            Call { lane: self.lane, timeout: self.timeout, on_progress, exposure: self.exposure },
-        )
+        // Not even by way of a model plugin may a guard's call lead to a tool.
+        let is_within_guard = caller.is_within_guard || !matches!(self.lane, Lane::Work);
+        let attached = Attached {
+            caller: Caller { is_within_guard, ..caller.clone() },
+            plugin: self.plugin.clone(),
+            level: self.level,
+        };
+        self.send(request, caller.depth, Extras { on_progress, attached: Some(Arc::new(attached)) })
+    }
+
+    fn send<R: Request>(
+        &self,
+        request: &R,
+        depth: usize,
+        extras: Extras,
+    ) -> impl Future<Output = Result<R::Reply>> {
+        let Self { lane, timeout, exposure, .. } = *self;
+        self.plugin.call(request, Call { lane, timeout, depth, extras, exposure })
     }
 }

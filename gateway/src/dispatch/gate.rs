@@ -1,12 +1,14 @@
 //! The one tool gate. Every tool call, from whichever way in, takes these steps in this order.
 
-use gateway_protocol::messages::{Object, Stage, ToolResult};
+use gateway_protocol::messages::{Object, RunEvent, Stage, ToolResult};
+use serde_json::json;
 
-use super::{Caller, Dispatcher, Tables, ToolEntry};
+use super::{Audience, Caller, Dispatcher, Tables, ToolEntry};
 use crate::{
     error::{Code, Error, Result, Retry},
     package::Kind,
     secrets,
+    text::clip,
 };
 
 /// A call's result, which a hook that must not fail has failed to screen. No model may see it yet.
@@ -28,11 +30,27 @@ impl Dispatcher {
         name: &str,
         args: Object,
         caller: &Caller,
+        audience: &Audience,
     ) -> Result<ToolResult, Box<Unscreened>> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
-        let result = tables.guard_and_run(name, args, caller).await;
-        let result = result.unwrap_or_else(|error| ToolResult::error(error.message));
-        self.screen(result.clone(), caller).await.map_err(|cause| Box::new(Unscreened { result, cause }))
+        let tool = tables.tools.get(name).map_or(name, |tool| &tool.full_name);
+        audience.tell(RunEvent::ToolCall, || json!({"tool": clip(tool, 200)}));
+        let outcome = tables.guard_and_run(name, args, caller).await;
+        let is_denied = matches!(outcome, Err(Error { code: Code::Denied | Code::ApprovalRequired, .. }));
+        let result = outcome.unwrap_or_else(|error| ToolResult::error(error.message));
+        let result = self
+            .screen(result.clone(), caller)
+            .await
+            .map_err(|cause| Box::new(Unscreened { result, cause }))?;
+        let ToolResult { text, is_error, .. } = &result;
+        match is_denied {
+            true => audience.tell(RunEvent::ToolDenied, || json!({"tool": tool, "reason": text})),
+            false => audience.tell(
+                RunEvent::ToolResult,
+                || json!({"tool": clip(tool, 200), "text": text, "is_error": is_error}),
+            ),
+        }
+        Ok(result)
     }
 
     /// Redacts a result. Content blocks cannot be, so they go wherever the text might have changed.
@@ -60,7 +78,7 @@ impl Tables {
         let args = tool.validate(args)?;
         caller.check_level(tool)?;
         self.check_tool(tool, &args, caller).await?;
-        caller.raise_taint(tool.level).await?;
+        caller.raise_taint(tool.level.unwrap_or_default()).await?;
         let after = self.after_tool(tool, &args);
         let result = caller.absorb(without_secrets(tool.tool.run(args, caller).await?)).await?;
         Ok(after.run(result, caller).await)

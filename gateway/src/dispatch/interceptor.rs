@@ -96,12 +96,18 @@ impl Tables {
         })
     }
 
-    fn intercepts(&self, event: Event) -> bool {
+    pub(super) fn intercepts(&self, event: Event) -> bool {
         self.interceptors.iter().any(|interceptor| interceptor.event == event)
     }
 
     /// The event's data is `facts` and `subject` together, and only changes to `subject` count.
-    async fn intercept<T>(&self, event: Event, facts: Value, mut subject: T, caller: &Caller) -> Result<T>
+    pub(super) async fn intercept<T>(
+        &self,
+        event: Event,
+        facts: Value,
+        mut subject: T,
+        caller: &Caller,
+    ) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
     {

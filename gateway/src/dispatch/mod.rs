@@ -4,12 +4,15 @@
 
 mod caller;
 mod channel;
+mod chat_events;
 mod confidence;
 mod endpoint;
 mod gate;
 mod hook;
 mod interceptor;
 mod model;
+mod observer;
+mod origin;
 mod policy;
 mod redactions;
 mod session;
@@ -21,20 +24,23 @@ mod way_out;
 use std::{collections::HashMap, sync::Arc};
 
 use arc_swap::ArcSwapOption;
+use tokio_util::task::TaskTracker;
 
-use self::interceptor::Interceptor;
 pub use self::{
     caller::Caller,
     channel::{Channel, Line},
     gate::Unscreened,
     hook::{BuiltinHook, Hook, HookInput},
     model::Model,
+    observer::Audience,
+    origin::Origin,
     policy::Policy,
     session::{Session, Sessions},
     taint::Clearance,
-    tool::{ToolEntry, Tools},
+    tool::{Tool, ToolEntry, Tools},
     way_out::Outlet,
 };
+use self::{interceptor::Interceptor, observer::Observer};
 use crate::{
     config::{Config, Settings},
     error::Error,
@@ -48,11 +54,13 @@ pub struct Dispatcher {
     settings: Arc<Settings>,
     builtins: Builtins,
     cached: ArcSwapOption<Tables>,
+    event_senders: TaskTracker,
 }
 
 /// What the gateway provides by itself, registered from above at start-up.
 #[derive(Default)]
 pub struct Builtins {
+    pub tools: Vec<Arc<dyn Tool>>,
     pub hooks: HashMap<&'static str, BuiltinHook>,
     pub models: HashMap<String, Arc<dyn Model>>,
 }
@@ -64,6 +72,7 @@ pub struct Tables {
     pub tools: Tools,
     pub policies: Vec<Policy>,
     interceptors: Vec<Interceptor>,
+    observers: Vec<Arc<Observer>>,
     hooks: HashMap<String, hook::Configured>,
     channels: HashMap<String, Arc<dyn Channel>>,
     models: HashMap<String, Arc<dyn Model>>,
@@ -71,7 +80,7 @@ pub struct Tables {
 
 impl Dispatcher {
     pub fn new(host: Arc<Host>, settings: Arc<Settings>, builtins: Builtins) -> Self {
-        Self { host, settings, builtins, cached: ArcSwapOption::empty() }
+        Self { host, settings, builtins, cached: ArcSwapOption::empty(), event_senders: TaskTracker::new() }
     }
 
     /// The tables as they stand, for listings. Calls use [`Dispatcher::tables_for`].
@@ -84,7 +93,8 @@ impl Dispatcher {
             return tables;
         }
         let tables = Arc::new(Tables {
-            tools: Tools::new(&registry, &config),
+            tools: Tools::new(&registry, &config, &self.builtins),
+            observers: observer::table(&registry, &config, self.cached.load().as_deref()),
             policies: policy::table(&registry, &config),
             interceptors: interceptor::table(&registry, &config),
             hooks: hook::table(&registry, &config, &self.builtins),

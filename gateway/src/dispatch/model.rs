@@ -5,10 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use gateway_protocol::{
     OnProgress,
-    messages::{ChatMessage, ChatTool, ModelChat, ModelReply},
+    messages::{ChatMessage, ChatTool, ModelChat, ModelReply, RunEvent, Usage},
 };
+use serde_json::json;
 
-use super::{Builtins, Caller, Dispatcher, Outlet, endpoint::Endpoint};
+use super::{Audience, Builtins, Caller, Dispatcher, Outlet, endpoint::Endpoint};
 use crate::{
     config::{Agent, Config},
     error::{Code, Error, Result, Retry},
@@ -20,7 +21,12 @@ use crate::{
 #[async_trait]
 pub trait Model: Send + Sync {
     /// Answers within `request.ctx.timeout_ms`.
-    async fn chat(&self, request: ModelChat, on_text: Option<OnProgress>) -> Result<ModelReply>;
+    async fn chat(
+        &self,
+        request: ModelChat,
+        on_text: Option<OnProgress>,
+        caller: &Caller,
+    ) -> Result<ModelReply>;
 }
 
 pub(super) fn table(
@@ -45,6 +51,26 @@ pub(super) fn table(
 }
 
 impl Dispatcher {
+    /// A plugin's own question to its caller's models. The session's real values reach the plugin alone.
+    pub async fn chat_for_plugin(
+        &self,
+        mut messages: Vec<ChatMessage>,
+        tools: &[ChatTool],
+        caller: &Caller,
+    ) -> Result<ModelReply> {
+        let no_agent =
+            || Error::invalid("models belong to an agent, and this call has none; name an `agent`");
+        let (agent, redactions) =
+            (caller.agent.as_ref().ok_or_else(no_agent)?, caller.redactions().unwrap_or_default());
+        for text in messages.iter_mut().filter_map(|message| message.content.as_mut()) {
+            *text = secrets::hidden(redactions.mask(text));
+        }
+        let mut reply = self.chat(agent, (&messages, tools), &Outlet::default(), caller).await?;
+        reply.message.content =
+            reply.message.content.map(|text| redactions.restorer().swap(&text).into_owned());
+        Ok(reply)
+    }
+
     pub async fn chat(
         &self,
         agent: &Agent,
@@ -53,11 +79,13 @@ impl Dispatcher {
         caller: &Caller,
     ) -> Result<ModelReply> {
         let config = self.settings.get();
-        let mut failure: Option<Error> = None;
+        let (mut failure, mut tried): (Option<Error>, Option<&String>) = (None, None);
         for (name, settings) in config.models_of(agent) {
             if let Some(failure) = &failure {
                 tracing::warn!(agent = %agent.name, "trying model `{name}`, as {}", failure.message);
+                outlet.audience.tell(RunEvent::Failover, || json!({"from": tried, "to": name}));
             }
+            tried = Some(name);
             let attempt = async {
                 config.require_variables("models", name)?;
                 let tables = self.tables_for(&[(Kind::Model, &settings.api)]).await;
@@ -73,17 +101,23 @@ impl Dispatcher {
                     params: settings.params.clone(),
                     ctx: caller.context(config.limits.model),
                 };
-                require_answer(model.chat(request, outlet.sink()).await?)
+                // A plugin's own request is not the conversation's, and its interceptor would meet itself.
+                let request =
+                    if caller.depth == 0 { tables.on_params(request, caller).await? } else { request };
+                let reply = model.chat(request, outlet.sink(), caller).await?;
+                report(&reply, &outlet.audience);
+                require_answer(reply)
             };
             let error = match attempt.await {
                 Ok(reply) => return Ok(reply),
+                Err(denial @ Error { code: Code::Denied, .. }) => return Err(denial),
                 Err(error) => error.within(format!("model `{name}` failed")),
             };
             // The turn is worth another try if any of its models is.
             let retry = failure.map(|earlier| earlier.retry).filter(|retry| *retry != Retry::Never);
             failure = Some(Error { retry: retry.unwrap_or(error.retry), ..error });
             // What has been said cannot be taken back for another model to say.
-            if outlet.has_streamed() {
+            if !outlet.try_restart_message() {
                 break;
             }
         }
@@ -93,6 +127,18 @@ impl Dispatcher {
                 format!("add one with `gateway model add`, then `gateway agent add {name} --model NAME`");
             Error::new(Code::ModelFailed, format!("agent `{name}` has no model; {remedy}"))
         }))
+    }
+}
+
+fn report(reply: &ModelReply, audience: &Audience) {
+    if let Some(Usage { prompt_tokens, completion_tokens }) = reply.usage {
+        audience.tell(
+            RunEvent::Usage,
+            || json!({"input_tokens": prompt_tokens, "output_tokens": completion_tokens}),
+        );
+    }
+    if reply.finish_reason == "length" {
+        audience.tell(RunEvent::OutputCap, || json!({}));
     }
 }
 
@@ -107,8 +153,13 @@ fn require_answer(reply: ModelReply) -> Result<ModelReply> {
 
 #[async_trait]
 impl Model for Endpoint {
-    async fn chat(&self, mut request: ModelChat, on_text: Option<OnProgress>) -> Result<ModelReply> {
+    async fn chat(
+        &self,
+        mut request: ModelChat,
+        on_text: Option<OnProgress>,
+        caller: &Caller,
+    ) -> Result<ModelReply> {
         request.ctx.timeout_ms = self.timeout.as_millis();
-        self.call_with_progress(&request, on_text).await
+        self.call_for(&request, caller, on_text).await
     }
 }

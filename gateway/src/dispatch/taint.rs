@@ -3,6 +3,8 @@
 //! A session's taint is the highest level that it has seen. Everything starts at PUBLIC, so none of
 //! this shows until something is classified.
 
+use std::fmt::Display;
+
 use gateway_protocol::messages::{Classification, ToolResult};
 
 use super::{Caller, ToolEntry};
@@ -12,10 +14,11 @@ use crate::{
     host::Entry,
 };
 
-/// The level of the connection that a session's replies go to.
+/// The level of whoever gets a call's results: a connection, or the plugin that made the call.
 #[derive(Clone)]
 pub struct Clearance {
-    pub connection: String,
+    kind: &'static str,
+    name: String,
     pub level: Classification,
 }
 
@@ -32,19 +35,34 @@ impl Caller {
 
     /// Refuses a tool that the session's data must not reach, or whose data its channel must not get.
     pub(super) fn check_level(&self, tool: &ToolEntry) -> Result<()> {
-        let (name, level, taint) = (&tool.full_name, tool.level, self.taint());
+        let (name, Some(level), taint) = (&tool.full_name, tool.level, self.taint()) else { return Ok(()) };
         if level < taint {
             let setting = format!("plugins.{}.classification", tool.plugin().unwrap_or_default());
             return Err(Error::denied(format!(
                 "this session has seen {taint} data, and `{name}` is only {level} (`{setting}`); /new starts a clean one"
             )));
         }
-        match self.clearance.as_ref().filter(|clearance| level > clearance.level) {
-            Some(clearance) => {
-                Err(Error::denied(format!("`{name}` is {level}, and {}", clearance.describe())))
-            }
-            None => Ok(()),
-        }
+        self.check_cleared(&format_args!("`{name}`"), level)
+    }
+
+    pub fn may_receive(&self, level: Classification) -> bool {
+        self.exceeded_by(level).is_none()
+    }
+
+    /// Takes on the level of `what`, or refuses it.
+    pub async fn receive(&self, what: &str, level: Classification) -> Result<()> {
+        self.check_cleared(&what, level)?;
+        self.raise_taint(level).await
+    }
+
+    fn check_cleared(&self, what: &dyn Display, level: Classification) -> Result<()> {
+        let refusal =
+            |clearance: &Clearance| Error::denied(format!("{what} is {level}, and {}", clearance.describe()));
+        self.exceeded_by(level).map(refusal).map_or(Ok(()), Err)
+    }
+
+    fn exceeded_by(&self, level: Classification) -> Option<&Clearance> {
+        self.clearance.as_ref().filter(|clearance| level > clearance.level)
     }
 
     pub(super) async fn raise_taint(&self, level: Classification) -> Result<()> {
@@ -60,7 +78,7 @@ impl Caller {
     /// conversation could otherwise never be answered again.
     pub(super) async fn absorb(&self, result: ToolResult) -> Result<ToolResult> {
         let level = result.classification.unwrap_or_default();
-        match self.clearance.as_ref().filter(|clearance| level > clearance.level) {
+        match self.exceeded_by(level) {
             Some(clearance) => Ok(ToolResult::error(format!(
                 "the tool ran, but its result is withheld: it is {level}, and {}",
                 clearance.describe()
@@ -76,6 +94,14 @@ impl Caller {
 }
 
 impl Clearance {
+    pub fn of_connection(name: &str, level: Classification) -> Self {
+        Self { kind: "connection", name: name.into(), level }
+    }
+
+    pub(super) fn of_plugin(name: &str, level: Classification) -> Self {
+        Self { kind: "plugin", name: name.into(), level }
+    }
+
     /// A refusal here is no policy's, so the message becomes a dead letter and is not consumed.
     pub fn admit(&self, taint: Classification) -> Result<()> {
         if taint <= self.level {
@@ -87,7 +113,7 @@ impl Clearance {
     }
 
     pub(super) fn describe(&self) -> String {
-        let Self { connection, level } = self;
-        format!("connection `{connection}` is only {level} (`connections.{connection}.classification`)")
+        let Self { kind, name, level } = self;
+        format!("{kind} `{name}` is only {level} (`{kind}s.{name}.classification`)")
     }
 }

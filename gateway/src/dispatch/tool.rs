@@ -10,7 +10,7 @@ use gateway_protocol::messages::{Capabilities, Classification, Object, ToolCall,
 use jsonschema::Validator;
 use serde_json::Value;
 
-use super::{Caller, endpoint::Endpoint, taint::level_of};
+use super::{Builtins, Caller, endpoint::Endpoint, taint::level_of};
 use crate::{
     config::{Agent, Config},
     error::{Error, Result},
@@ -33,9 +33,10 @@ pub struct ToolEntry {
     pub full_name: String,
     /// `None` for a built-in.
     plugin: Option<Arc<Plugin>>,
-    pub(super) level: Classification,
+    /// `None` for a built-in that stays inside the gateway, and so may be used at any taint.
+    pub(super) level: Option<Classification>,
     owns_short_name: bool,
-    pub(super) tool: Box<dyn Tool>,
+    pub(super) tool: Arc<dyn Tool>,
     validator: OnceLock<Result<Validator>>,
 }
 
@@ -46,8 +47,19 @@ pub struct Tools {
 }
 
 impl Tools {
-    pub(super) fn new(registry: &Registry, config: &Config) -> Self {
+    pub(super) fn new(registry: &Registry, config: &Config, builtins: &Builtins) -> Self {
         let mut tools = Self::default();
+        for tool in builtins.tools.iter().cloned() {
+            let (full_name, validator) = (tool.spec().name.clone(), OnceLock::new());
+            tools.add(ToolEntry {
+                full_name,
+                plugin: None,
+                level: None,
+                owns_short_name: true,
+                tool,
+                validator,
+            });
+        }
         for entry in registry.entries() {
             let endpoint = Endpoint::new(entry, Lane::Work, config.limits.tool, config);
             let owns = |name: &str| registry.owns(&entry.plugin, Kind::Tool, name);
@@ -58,9 +70,11 @@ impl Tools {
                     tools.add(ToolEntry {
                         full_name,
                         plugin: Some(entry.plugin.clone()),
-                        level: level_of(entry, config),
-                        owns_short_name: owns(&spec.name) && !spec.name.starts_with("plugin_"),
-                        tool: Box::new(PluginTool { endpoint: endpoint.clone(), capabilities, index }),
+                        level: Some(level_of(entry, config)),
+                        owns_short_name: owns(&spec.name)
+                            && !spec.name.starts_with("plugin_")
+                            && tools.get(&spec.name).is_none(),
+                        tool: Arc::new(PluginTool { endpoint: endpoint.clone(), capabilities, index }),
                         validator: OnceLock::new(),
                     });
                 }
@@ -116,18 +130,23 @@ impl ToolEntry {
         agent.tools.iter().any(|grant| self.is_granted_by(grant))
     }
 
-    /// A grant is a full name, a short name that this tool owns, `plugin:tool`, `plugin:*` or `*`.
+    /// A grant is a full name, a short name that this tool owns, `plugin:tool`, `plugin:*`, or `*` for
+    /// every plugin's tools. A built-in is granted only by name.
     pub(super) fn is_granted_by(&self, grant: &str) -> bool {
         let short_name = self.spec().name.as_str();
         match grant.split_once(':') {
             Some((plugin, tool)) => self.plugin() == Some(plugin) && (tool == "*" || tool == short_name),
-            None => grant == "*" || grant == self.full_name || (self.owns_short_name && grant == short_name),
+            None => {
+                (grant == "*" && self.plugin.is_some())
+                    || grant == self.full_name
+                    || (self.owns_short_name && grant == short_name)
+            }
         }
     }
 
     /// For a policy, a short name means every tool that bears it, or a second plugin could slip past.
     pub(super) fn is_guarded_by(&self, pattern: &str) -> bool {
-        self.is_granted_by(pattern) || pattern == self.spec().name
+        self.is_granted_by(pattern) || pattern == "*" || pattern == self.spec().name
     }
 
     /// The operator may have a typo to find, and a model can mend its call, so every fault is named.
@@ -175,6 +194,6 @@ impl Tool for PluginTool {
 
     async fn run(&self, args: Object, caller: &Caller) -> Result<ToolResult> {
         let call = ToolCall { name: self.spec().name.clone(), args, ctx: self.endpoint.context(caller) };
-        self.endpoint.call(&call).await
+        self.endpoint.call_for(&call, caller, None).await
     }
 }

@@ -33,10 +33,10 @@ impl Tables {
         for (name, connection) in &config.connections {
             warnings.extend(self.line(name, connection).err().map(|off| off.message));
             let Ok(agent) = config.agent(connection.agent.as_deref()) else { continue };
-            let clearance = Clearance { connection: name.clone(), level: connection.classification };
-            for tool in self.tools.offered_to(Some(agent)).filter(|tool| tool.level > clearance.level) {
+            let clearance = Clearance::of_connection(name, connection.classification);
+            for tool in self.tools.offered_to(Some(agent)).filter(|tool| tool.level > Some(clearance.level)) {
                 let (agent, name, level, clearance) =
-                    (&agent.name, &tool.full_name, tool.level, clearance.describe());
+                    (&agent.name, &tool.full_name, tool.level.unwrap_or_default(), clearance.describe());
                 warnings.push(format!("agent `{agent}` can never use `{name}` on one of its connections: it is {level}, and {clearance}"));
             }
         }

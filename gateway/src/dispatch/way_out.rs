@@ -3,15 +3,24 @@
 
 use std::sync::Arc;
 
-use gateway_protocol::{OnProgress, messages::Stage};
+use gateway_protocol::{
+    OnProgress,
+    messages::{RunEvent, Stage},
+};
 use parking_lot::Mutex;
+use serde_json::json;
 
-use super::{Caller, Dispatcher};
+use super::{Audience, Caller, Dispatcher};
 use crate::{error::Result, secrets};
 
-/// Carries one turn's reply to whoever is listening.
+/// Carries one turn's reply to whoever is listening. The default has nobody.
+#[derive(Default)]
 pub struct Outlet {
+    pub audience: Audience,
+    /// The user and the observers, who hear the same text.
     listener: Option<OnProgress>,
+    has_user: bool,
+    is_held: bool,
     /// `None` while the reply must be held until it is whole.
     stream: Option<Arc<Stream>>,
 }
@@ -34,14 +43,21 @@ struct Streamed {
 }
 
 impl Dispatcher {
-    pub fn outlet(&self, caller: &Caller, listener: Option<OnProgress>) -> Outlet {
+    pub fn outlet(&self, caller: &Caller, user: Option<OnProgress>, audience: Audience) -> Outlet {
+        let (has_user, observers) = (user.is_some(), audience.clone());
+        let listener = (has_user || audience.wants(RunEvent::AssistantDelta)).then(|| -> OnProgress {
+            Arc::new(move |text| {
+                user.iter().for_each(|user| user(text));
+                observers.tell(RunEvent::AssistantDelta, || json!({"text": text}));
+            })
+        });
         let tables = self.tables();
         let can_stream = tables.hooks_at(Stage::Outbound, caller).next().is_none();
         let stream = listener.clone().filter(|_| can_stream).map(|listener| {
             let max_bytes = tables.config.limits.frame.0;
             Arc::new(Stream { listener, caller: caller.clone(), max_bytes, state: Mutex::default() })
         });
-        Outlet { listener, stream }
+        Outlet { audience, listener, has_user, is_held: !can_stream, stream }
     }
 
     /// The reply as the user gets it. A listener is given whatever of it has not been streamed.
@@ -54,6 +70,7 @@ impl Dispatcher {
             listener(&reply);
         }
         outlet.end_message("");
+        outlet.audience.tell(RunEvent::Assistant, || json!({"text": reply}));
         Ok(reply)
     }
 }
@@ -65,13 +82,32 @@ impl Outlet {
         Some(Arc::new(move |delta| stream.push(delta)))
     }
 
-    /// Whether the current message has begun to reach the listener.
-    pub fn has_streamed(&self) -> bool {
+    /// Ends a message that goes with tool calls. It passes no hook, so with one it goes nowhere.
+    pub fn end_aside(&self, text: &str, caller: &Caller) {
+        self.end_message("\n\n");
+        if !self.is_held && !text.is_empty() {
+            self.audience.tell(
+                RunEvent::Assistant,
+                || json!({"text": secrets::hidden(restored(text.into(), caller))}),
+            );
+        }
+    }
+
+    /// Gives up the current message for another model's, unless the user has begun to hear it.
+    pub fn try_restart_message(&self) -> bool {
+        let is_heard = self.has_user && self.has_streamed();
+        if let Some(stream) = self.stream.as_ref().filter(|_| !is_heard) {
+            *stream.state.lock() = Streamed::default();
+        }
+        !is_heard
+    }
+
+    fn has_streamed(&self) -> bool {
         self.stream.as_ref().is_some_and(|stream| stream.state.lock().bytes > 0)
     }
 
     /// Releases what was held back, and then `separator`, if anything was said.
-    pub fn end_message(&self, separator: &str) {
+    fn end_message(&self, separator: &str) {
         let Some(stream) = &self.stream else { return };
         let Streamed { bytes, unrestored, unscreened } = std::mem::take(&mut *stream.state.lock());
         if bytes > 0 {

@@ -6,7 +6,7 @@ use std::sync::{
     atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use gateway_protocol::{CallError, OnProgress, Request};
+use gateway_protocol::{CallError, Extras, Request};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -18,12 +18,16 @@ use crate::{
 
 /// A request that processes keep dying before they have read is probably what kills them.
 const MAX_RESENDS: u32 = 2;
+/// How deep plugins' own calls may be nested.
+pub const MAX_DEPTH: usize = 4;
 
 pub struct Call {
     pub lane: Lane,
     /// Counts from now, so it covers waiting for a place and for a restart.
     pub timeout: Period,
-    pub on_progress: Option<OnProgress>,
+    /// How many calls from plugins it lies within.
+    pub depth: usize,
+    pub extras: Extras,
     /// What the caller took the plugin for when it judged what the plugin may be given.
     pub exposure: Exposure,
 }
@@ -36,9 +40,11 @@ pub enum Lane {
     /// Policies, interceptors and hooks.
     Guard,
     Channel,
+    Observer,
 }
 
-pub(super) struct Lanes([Places; 3]);
+/// Every depth has its own of each lane.
+pub(super) struct Lanes([[Places; 4]; MAX_DEPTH + 1]);
 
 struct Places {
     free: Semaphore,
@@ -75,7 +81,10 @@ impl Plugin {
         sent_to: &mut Option<Arc<Link>>,
     ) -> Result<R::Reply> {
         let lanes = self.lanes.load_full();
-        let _place = lanes.0[call.lane as usize].take().await.map_err(|error| error.within(self.title()))?;
+        let _place = lanes.0[call.depth][call.lane as usize]
+            .take()
+            .await
+            .map_err(|error| error.within(self.title()))?;
         let (mut dead, mut resends) = (None, 0);
         loop {
             let (link, _delays_retirement) = self.live_process(dead.as_ref()).await?;
@@ -85,7 +94,7 @@ impl Plugin {
                 return Err(Error::new(Code::PluginUnavailable, format!("{} {changed}", self.title())));
             }
             let link = sent_to.insert(link);
-            match link.peer.request_with_progress(request, call.on_progress.clone()).await {
+            match link.peer.request_with(request, call.extras.clone()).await {
                 Ok(reply) => return Ok(reply),
                 Err(CallError::Closed { delivered: false, .. }) if resends < MAX_RESENDS => resends += 1,
                 Err(error) => return Err(self.explain(error, R::METHOD, link)),
@@ -149,12 +158,13 @@ impl Plugin {
 
 impl Lanes {
     pub fn new(limits: &Limits) -> Self {
-        Self(std::array::from_fn(|_| Places {
+        let places = |_| Places {
             free: Semaphore::new(limits.in_flight.get() as usize),
             waiting: AtomicU32::new(0),
             max_in_flight: limits.in_flight.get(),
             max_waiting: limits.waiting,
-        }))
+        };
+        Self(std::array::from_fn(|_| std::array::from_fn(places)))
     }
 }
 

@@ -25,14 +25,19 @@ mod supervisor;
 mod version;
 mod watcher;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::join_all};
+use gateway_protocol::Methods;
 use tokio::sync::{Mutex, SetOnce, watch};
 use tokio_util::task::TaskTracker;
 
 pub use self::{
-    call::{Call, Lane},
+    call::{Call, Lane, MAX_DEPTH},
     log::LogLine,
     plugin::{Plugin, State},
     registry::{Entry, Exposure, Hold, Registry},
@@ -58,6 +63,11 @@ pub struct Host {
     ready: Arc<SetOnce<()>>,
 }
 
+/// Answers plugins' `host/` requests, from above.
+pub trait HostCalls: Send + Sync {
+    fn offer(&self, plugin: &str, methods: &mut Methods);
+}
+
 /// What all supervisors share.
 struct Services {
     settings: Arc<Settings>,
@@ -68,6 +78,7 @@ struct Services {
     reaper: Reaper,
     monitor: Monitor,
     spare: Spare,
+    host_calls: OnceLock<Box<dyn HostCalls>>,
     processes: TaskTracker,
 }
 
@@ -81,12 +92,18 @@ impl Host {
             reaper: Reaper::default(),
             monitor: Monitor::default(),
             spare: Spare::default(),
+            host_calls: OnceLock::new(),
             processes: TaskTracker::new(),
             settings,
             store,
         });
         let inventory = Mutex::new(Inventory::load(services.clone()).await?);
         Ok(Self { services, inventory, ready: Arc::default() })
+    }
+
+    /// Call before [`Host::start`].
+    pub fn answer_with(&self, host_calls: impl HostCalls + 'static) {
+        _ = self.services.host_calls.set(Box::new(host_calls));
     }
 
     /// Starts all plugins in parallel. On return, calls wait for any whose guards are not yet known.

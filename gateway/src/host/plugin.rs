@@ -1,6 +1,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use arc_swap::ArcSwap;
+use gateway_protocol::messages::LogLevel;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -26,6 +27,8 @@ pub struct Status {
     pub state: State,
     pub pid: Option<i32>,
     pub restarts: u32,
+    /// How many versions have been loaded. A restart after a crash is none.
+    pub loads: u32,
     pub path: Option<PathBuf>,
     pub manifest: Manifest,
     /// What its last handshake announced, and the guards that its manifest promised.
@@ -81,6 +84,19 @@ impl Plugin {
 
     pub fn state(&self) -> State {
         self.status.lock().state
+    }
+
+    pub fn loads(&self) -> u32 {
+        self.status.lock().loads
+    }
+
+    /// Tells the operator, in the log and in the plugin's status.
+    pub fn warn(&self, warning: String) {
+        self.log.report(LogLevel::Warn, &warning);
+        let warnings = &mut self.status.lock().warnings;
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
     }
 
     /// The error that a call would get now, if the plugin is down.

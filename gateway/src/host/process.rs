@@ -107,6 +107,7 @@ impl Process {
         let kill = CancellationToken::new();
         let process = Self { link: link.clone(), _kill: kill.clone().drop_guard() };
         services.processes.clone().spawn(async move {
+            let methods = host_methods(plugin.clone(), &services);
             let sandbox = async {
                 if let Err(error) = handover.complete(&launch, egress::of(&version, &plugin, &link)).await {
                     plugin.log.report(LogLevel::Error, format!("its sandbox failed: {error}"));
@@ -115,7 +116,7 @@ impl Process {
                 std::future::pending().await
             };
             tokio::select! {
-                () = tend(child, stdin, &link, &plugin, &kill) => {}
+                () = tend(child, stdin, &link, &plugin, &methods, &kill) => {}
                 () = sandbox => {}
             }
             services.reaper.forget(pid);
@@ -167,18 +168,18 @@ async fn tend(
     mut child: Child,
     mut stdin: pipe::Sender,
     link: &Link,
-    plugin: &Arc<Plugin>,
+    plugin: &Plugin,
+    methods: &Methods,
     kill: &CancellationToken,
 ) {
     let (mut stdout, stderr) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
     let mut logging = pin!(plugin.log.drain(stderr, &link.stderr_tail).fuse());
-    let methods = host_methods(plugin.clone());
 
     let life = async {
         let on_junk =
             |line: &str| plugin.log.record(LogLevel::Warn, &format!("stdout is for the protocol: {line}"));
         let ending = {
-            let mut wire = pin!(link.peer.run(&mut stdout, &mut stdin, &methods, on_junk));
+            let mut wire = pin!(link.peer.run(&mut stdout, &mut stdin, methods, on_junk));
             tokio::select! {
                 status = child.wait() => {
                     // A grandchild may hold stdout open, and the last replies may still be in it.
@@ -232,8 +233,9 @@ fn describe(status: Option<ExitStatus>) -> String {
 }
 
 /// What a plugin may ask of the gateway.
-fn host_methods(plugin: Arc<Plugin>) -> Methods {
+fn host_methods(plugin: Arc<Plugin>, services: &Services) -> Methods {
     let mut methods = Methods::default();
+    services.host_calls.get().iter().for_each(|host_calls| host_calls.offer(&plugin.name, &mut methods));
     methods.on_notification(move |HostLog { level, message, fields }| match fields.is_empty() {
         true => plugin.log.record(level, &message),
         false => plugin.log.record(level, &format!("{message} {}", Value::Object(fields))),

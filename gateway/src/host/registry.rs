@@ -123,7 +123,7 @@ impl Entry {
     fn names(&self) -> Vec<Provide> {
         let mut names = Provide::all_in(&self.capabilities);
         names.retain(|offer| match offer.kind {
-            Kind::Interceptor => false,
+            Kind::Interceptor | Kind::Observer => false,
             Kind::Tool => !offer.name.starts_with("plugin_"),
             _ => true,
         });

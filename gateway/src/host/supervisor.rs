@@ -169,7 +169,10 @@ impl Supervisor {
             Ok(greeted) => {
                 (self.restarting, self.restarts) = (None, Restarts::default());
                 self.plugin.lanes.store(Arc::new(Lanes::new(&version.recipe.limits)));
-                self.plugin.status.lock().error = None;
+                {
+                    let mut status = self.plugin.status.lock();
+                    (status.error, status.loads) = (None, status.loads.wrapping_add(1));
+                }
                 self.serve(version, greeted).await;
                 self.conclude(Ok(()));
             }

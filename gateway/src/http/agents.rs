@@ -1,25 +1,20 @@
-use std::{convert::Infallible, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Json,
     body::Body,
     extract::{Path, State, rejection::PathRejection},
-    response::{
-        IntoResponse, Response, Sse,
-        sse::{Event, KeepAlive},
-    },
+    response::{IntoResponse, Response, sse::Event},
 };
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{body, errors};
-use crate::{
-    admin::{Gateway, Reply},
-    error::Result,
+use super::{
+    body, errors,
+    streaming::{self, News},
 };
+use crate::{admin::Gateway, agent::Prelude, error::Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,11 +24,6 @@ struct Message {
     stream: Option<bool>,
 }
 
-enum News {
-    Delta(String),
-    End(Result<Reply>),
-}
-
 pub async fn message(
     State(gateway): State<Arc<Gateway>>,
     agent: Result<Path<String>, PathRejection>,
@@ -41,28 +31,15 @@ pub async fn message(
 ) -> Result<Response> {
     let Path(agent) = agent?;
     let Message { text, session, stream } = body::json(body, &gateway.settings.get().limits).await?;
-    if stream != Some(true) {
-        return Ok(Json(gateway.converse(&agent, &text, session, None).await?).into_response());
-    }
-
-    // The way out limits how much text a turn can put in this channel.
-    let (sender, mut news) = mpsc::unbounded_channel();
-    let turn = AbortOnDropHandle::new(tokio::spawn(async move {
-        let deltas = sender.clone();
-        let listener = Arc::new(move |delta: &str| _ = deltas.send(News::Delta(delta.into())));
-        _ = sender.send(News::End(gateway.converse(&agent, &text, session, Some(listener)).await));
-    }));
-    // A turn that fails before its first word gets an ordinary error status.
-    let first = match news.recv().await {
-        Some(News::End(Err(error))) => return Err(error),
-        first => first,
+    let turn = |listener| async move {
+        gateway.converse(&agent, (Prelude::default(), &text), session, listener).await
     };
-    let rest = stream::poll_fn(move |context| {
-        let _ends_with_the_stream = &turn;
-        news.poll_recv(context)
-    });
-    let events = stream::iter(first).chain(rest).map(|news| Ok::<_, Infallible>(event(news)));
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    match stream {
+        Some(true) => {
+            Ok(streaming::respond(streaming::follow(|listener| turn(Some(listener))).await?.map(event)))
+        }
+        _ => Ok(Json(turn(None).await?).into_response()),
+    }
 }
 
 fn event(news: News) -> Event {

@@ -7,6 +7,7 @@ mod errors;
 mod openai;
 mod rpc;
 mod server;
+mod streaming;
 mod tools;
 mod webhooks;
 

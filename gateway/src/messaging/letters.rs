@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Content, Messaging, workers::Next};
 use crate::{
-    agent::Turn,
+    agent::{Prelude, Turn},
     backoff,
     config::{Config, Connection, DEFAULT_PROJECT, Limits},
     dispatch::{Caller, Clearance, Line},
@@ -91,7 +91,7 @@ impl Messaging {
             is_retried: true,
             listener: None,
         };
-        match turn.run(&letter.body.text).await {
+        match turn.run(Prelude::default(), &letter.body.text).await {
             Ok(text) if text.trim().is_empty() => {
                 tracing::info!(connection = %conversation.connection, "an outbound hook left nothing of a reply");
                 Ok(Vec::new())
@@ -139,7 +139,7 @@ fn connection_of<'a>(conversation: &Conversation, config: &'a Config) -> Result<
 }
 
 fn clearance_of(conversation: &Conversation, connection: &Connection) -> Clearance {
-    Clearance { connection: conversation.connection.clone(), level: connection.classification }
+    Clearance::of_connection(&conversation.connection, connection.classification)
 }
 
 /// `None` gives up.

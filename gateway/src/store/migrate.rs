@@ -2,7 +2,8 @@ use super::Store;
 use crate::error::{Error, Result};
 
 /// Migration `n` takes the format from version `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/001_initial.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("migrations/001_initial.sql"), include_str!("migrations/002_plugin_storage_and_files.sql")];
 
 impl Store {
     pub(super) async fn migrate(&self) -> Result<()> {

@@ -3,11 +3,13 @@
 //! Queries go through sqlx's `Any` driver and keep to what SQLite and PostgreSQL share; only
 //! `sqlite.rs` and the migrations know the dialect.
 
+mod files;
 mod mail;
 mod migrate;
 mod plugins;
 mod sessions;
 mod sqlite;
+mod storage;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +18,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use gateway_protocol::messages::Classification;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, AnyPool};
 
@@ -78,6 +81,16 @@ fn now() -> i64 {
 
 fn ago(age: Duration) -> i64 {
     stamp(SystemTime::now() - age)
+}
+
+/// A level is stored as its rank, and a missing one is PUBLIC.
+fn level_of(rank: Option<i64>) -> Classification {
+    match rank.unwrap_or(0) {
+        0 => Classification::Public,
+        1 => Classification::Internal,
+        2 => Classification::Confidential,
+        _ => Classification::Restricted,
+    }
 }
 
 fn to_json(value: &impl Serialize) -> String {

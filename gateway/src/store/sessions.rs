@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gateway_protocol::messages::{ChatMessage, Classification, Replacement};
 
-use super::{Store, Transaction, ago, from_json, now, to_json};
+use super::{Store, Transaction, ago, from_json, level_of, now, to_json};
 use crate::error::Result;
 
 /// One turn's place in a session. Each agent has a history of its own there.
@@ -91,12 +91,7 @@ impl Store {
 
     pub async fn taint(&self, session: &str) -> Result<Classification> {
         let query = sqlx::query_scalar("SELECT taint FROM sessions WHERE key = $1").bind(session);
-        Ok(match query.fetch_optional(&self.readers).await?.unwrap_or(0_i64) {
-            0 => Classification::Public,
-            1 => Classification::Internal,
-            2 => Classification::Confidential,
-            _ => Classification::Restricted,
-        })
+        Ok(level_of(query.fetch_optional(&self.readers).await?))
     }
 
     pub async fn raise_taint(&self, session: &str, level: Classification) -> Result<()> {

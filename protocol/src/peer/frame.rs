@@ -78,7 +78,7 @@ impl<'a> Frame<'a> {
 }
 
 /// Reads an id that this end chose, even from a language that turned `7` into `7.0` or `"7"`.
-fn our_id(json: &str) -> Option<u64> {
+pub fn our_id(json: &str) -> Option<u64> {
     json.trim_matches('"').trim_end_matches(".0").parse().ok()
 }
 

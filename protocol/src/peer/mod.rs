@@ -9,11 +9,13 @@ mod state;
 #[cfg(test)]
 mod tests;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use self::{
     frame::Outgoing,
@@ -28,6 +30,14 @@ pub struct Peer(Arc<Shared>);
 
 /// Receives the text of each `$/progress` for one call, in order.
 pub type OnProgress = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What goes with one call, and stays at this end.
+#[derive(Clone, Default)]
+pub struct Extras {
+    pub on_progress: Option<OnProgress>,
+    /// For [`Peer::open_call`].
+    pub attached: Option<Arc<dyn Any + Send + Sync>>,
+}
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum CallError {
@@ -63,14 +73,10 @@ impl Peer {
 
     /// Sends a request and waits for its reply. Dropping the future sends `$/cancel`.
     pub async fn request<R: Request>(&self, request: &R) -> Result<R::Reply, CallError> {
-        self.request_with_progress(request, None).await
+        self.request_with(request, Extras::default()).await
     }
 
-    pub async fn request_with_progress<R: Request>(
-        &self,
-        request: &R,
-        on_progress: Option<OnProgress>,
-    ) -> Result<R::Reply, CallError> {
+    pub async fn request_with<R: Request>(&self, request: &R, extras: Extras) -> Result<R::Reply, CallError> {
         self.room().await;
         let (reply, replied) = oneshot::channel();
         let id = {
@@ -82,7 +88,7 @@ impl Peer {
             let id = state.last_id;
             state.queue(&Outgoing::new(Some(id), R::METHOD, request))?;
             let ends_at = state.queued - 1;
-            state.waiting.insert(id, Waiter { reply, on_progress, ends_at });
+            state.waiting.insert(id, Waiter { reply, extras, ended: None, ends_at });
             id
         };
         self.0.queued.notify_one();
@@ -119,6 +125,15 @@ impl Peer {
         }
         state.serving.drain().for_each(|(_, handler)| handler.cancel());
         self.0.written.notify_waiters();
+    }
+
+    /// What is attached to a request that still waits for its reply, and a token that fires when it ends.
+    pub fn open_call<T: Any + Send + Sync>(&self, id: &Value) -> Option<(Arc<T>, CancellationToken)> {
+        let mut state = self.0.state.lock();
+        let waiter = state.waiting.get_mut(&frame::our_id(&id.to_string())?)?;
+        let attached = waiter.extras.attached.clone()?.downcast().ok()?;
+        let ended = waiter.ended.get_or_insert_with(|| CancellationToken::new().drop_guard());
+        Some((attached, ended.token().clone()))
     }
 
     /// The id of the latest request sent. Ids rise, so it marks a moment in the connection.

@@ -131,7 +131,8 @@ impl Peer {
     }
 
     fn progress(&self, Progress { id, text }: Progress) {
-        let listener = id.as_u64().and_then(|id| self.0.state.lock().waiting.get(&id)?.on_progress.clone());
+        let listener =
+            id.as_u64().and_then(|id| self.0.state.lock().waiting.get(&id)?.extras.on_progress.clone());
         if let (Some(listener), Some(text)) = (listener, text) {
             listener(&text);
         }

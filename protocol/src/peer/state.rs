@@ -5,9 +5,9 @@ use std::{collections::HashMap, sync::Arc};
 use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{CallError, OnProgress};
+use super::{CallError, Extras};
 
 pub type Outcome = Result<Box<RawValue>, CallError>;
 
@@ -28,7 +28,9 @@ pub struct State {
 
 pub struct Waiter {
     pub reply: oneshot::Sender<Outcome>,
-    pub on_progress: Option<OnProgress>,
+    pub extras: Extras,
+    /// Made only if someone asks to know when the call ends.
+    pub ended: Option<DropGuard>,
     /// The position just past the request's closing brace.
     pub ends_at: u64,
 }

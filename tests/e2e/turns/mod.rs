@@ -2,6 +2,9 @@
 
 mod anthropic;
 mod completions;
+mod files;
+mod host_calls;
 mod models;
+mod observers;
 mod retries;
 mod steps;

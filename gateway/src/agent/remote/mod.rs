@@ -26,7 +26,7 @@ use self::failure::{Failure, transport_error};
 use crate::{
     backoff,
     config::Settings,
-    dispatch::Model,
+    dispatch::{Caller, Model},
     error::{Code, Error, Result, Retry},
 };
 
@@ -64,7 +64,7 @@ pub struct Remote<A> {
 
 #[async_trait]
 impl<A: Api> Model for Remote<A> {
-    async fn chat(&self, chat: ModelChat, on_text: Option<OnProgress>) -> Result<ModelReply> {
+    async fn chat(&self, chat: ModelChat, on_text: Option<OnProgress>, _: &Caller) -> Result<ModelReply> {
         let allowed = Duration::from_millis(chat.ctx.timeout_ms);
         timeout(allowed, self.ask_with_retries(chat, on_text, allowed)).await.unwrap_or_else(|_| {
             let allowed = humantime::format_duration(allowed);

@@ -2,30 +2,28 @@
 
 mod request;
 
-use std::{convert::Infallible, sync::Arc, time::UNIX_EPOCH};
+use std::{sync::Arc, time::UNIX_EPOCH};
 
 use axum::{
     Json,
     body::Body,
     extract::State,
-    response::{
-        IntoResponse, Response, Sse,
-        sse::{Event, KeepAlive},
-    },
+    response::{IntoResponse, Response, sse::Event},
 };
 use futures_util::{StreamExt, stream};
 use gateway_protocol::OnProgress;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use self::request::Request;
-use super::{body, errors};
+use super::{
+    body, errors,
+    streaming::{self, News},
+};
 use crate::{
-    admin::Gateway,
-    agent::{Prelude, Turn},
-    error::{Error, Result},
+    admin::{Gateway, Reply},
+    agent::Prelude,
+    error::Result,
 };
 
 /// One answer, in a session of its own that is named by its `id`.
@@ -35,11 +33,6 @@ struct Completion {
     id: String,
     agent: String,
     created: u64,
-}
-
-enum News {
-    Delta(String),
-    End(Result<String>),
 }
 
 pub async fn models(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
@@ -68,45 +61,27 @@ pub async fn complete(State(gateway): State<Arc<Gateway>>, body: Body) -> Result
 
 impl Completion {
     async fn whole(self, prelude: Prelude, text: String) -> Result<Response> {
-        let message = json!({"role": "assistant", "content": self.run(prelude, &text, None).await?});
+        let message =
+            json!({"role": "assistant", "content": self.clone().run(prelude, text, None).await?.text});
         let choice = json!({"index": 0, "message": message, "finish_reason": "stop"});
         Ok(Json(self.wrap("chat.completion", choice)).into_response())
     }
 
     async fn streamed(self, prelude: Prelude, text: String) -> Result<Response> {
-        // The way out limits how much text a turn can put in this channel.
-        let ((sender, mut news), completion) = (mpsc::unbounded_channel(), self.clone());
-        let turn = AbortOnDropHandle::new(tokio::spawn(async move {
-            let deltas = sender.clone();
-            let listener = Arc::new(move |delta: &str| _ = deltas.send(News::Delta(delta.into())));
-            _ = sender.send(News::End(completion.run(prelude, &text, Some(listener)).await));
-        }));
-        // A turn that fails before its first word gets an ordinary error status.
-        let first =
-            match news.recv().await.ok_or_else(|| Error::internal("the turn ended without a reply"))? {
-                News::End(Err(error)) => return Err(error),
-                first => first,
-            };
-        let rest = stream::poll_fn(move |context| {
-            let _ends_with_the_stream = &turn;
-            news.poll_recv(context)
-        });
+        let completion = self.clone();
+        let news = streaming::follow(move |listener| completion.run(prelude, text, Some(listener))).await?;
         let opening = self.chunk(json!({"role": "assistant", "content": ""}), None);
-        let chunks = stream::iter([first]).chain(rest).map(move |news| match news {
+        let chunks = news.map(move |news| match news {
             News::Delta(text) => self.chunk(json!({"content": text}), None),
             News::End(Ok(_)) => self.chunk(json!({}), Some("stop")),
             News::End(Err(error)) => errors::body_of(&error).to_string(),
         });
         let data = stream::iter([opening]).chain(chunks).chain(stream::iter(["[DONE]".to_owned()]));
-        let events = data.map(|data| Ok::<_, Infallible>(Event::default().data(data)));
-        Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+        Ok(streaming::respond(data.map(|data| Event::default().data(data))))
     }
 
-    async fn run(&self, prelude: Prelude, text: &str, listener: Option<OnProgress>) -> Result<String> {
-        let Self { gateway, id, agent, .. } = self;
-        let caller = &gateway.caller(Some(agent), Some(id)).await?;
-        let (dispatcher, store) = (&gateway.dispatcher, &gateway.store);
-        Turn { dispatcher, store, caller, id, is_retried: false, listener }.run_after(prelude, text).await
+    async fn run(self, prelude: Prelude, text: String, listener: Option<OnProgress>) -> Result<Reply> {
+        self.gateway.converse(&self.agent, (prelude, &text), Some(self.id), listener).await
     }
 
     fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> String {
