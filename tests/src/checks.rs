@@ -34,8 +34,15 @@ impl Server {
         until(&format!("{tool} to say {text:?}"), says).await;
     }
 
+    /// Without the built-ins.
     pub async fn tool_names(&self) -> Vec<String> {
         let name = |tool: &Value| tool["name"].as_str().unwrap().to_owned();
-        self.get("/v1/tools").await.body["tools"].as_array().unwrap().iter().map(name).collect()
+        self.get("/v1/tools").await.body["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(name)
+            .filter(|name| name.starts_with("plugin_"))
+            .collect()
     }
 }

@@ -173,6 +173,8 @@ impl Operation for Run {
 
     async fn run(self, gateway: &Gateway) -> Result<Reply> {
         gateway.host.start().await;
+        // Or an observer that is new would miss the only turn there is.
+        gateway.host.until_ready().await;
         gateway.converse(&self.agent, (Prelude::default(), &self.text), self.session, None).await
     }
 }

@@ -72,7 +72,7 @@ async fn every_guarded_route_needs_the_exact_token_and_the_probes_need_none() {
         }
     }
     let lower_case = bare(Method::GET, "/v1/tools").header("authorization", format!("bearer {token}"));
-    assert_eq!(Answer::to(lower_case).await.body, json!({"tools": []}));
+    assert_eq!(Answer::to(lower_case).await.body["tools"][0]["name"], "read_file");
     for probe in ["/healthz", "/readyz"] {
         assert_eq!(Answer::to(bare(Method::GET, probe).header("host", "balancer.example")).await.status, 200);
     }

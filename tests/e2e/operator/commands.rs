@@ -18,7 +18,8 @@ async fn tour(home: &Home) {
         json(r#"tool call reverse --args {"text":"ab"}"#).await,
         json!({"text": "ba", "is_error": false})
     );
-    let tool = &json("tool list").await[0];
+    let tools = json("tool list").await;
+    let tool = tools.as_array().unwrap().last().unwrap();
     assert_eq!(
         (&tool["name"], &tool["input_schema"]["required"]),
         (&json!("plugin_kit_reverse"), &json!(["text"]))
@@ -86,10 +87,8 @@ async fn tour(home: &Home) {
 
     assert_eq!(ok("outbox discard --all").await, "Discarded: 0.\n");
     ok("plugin disable kit").await;
-    assert_eq!(
-        (&json("plugin list").await[0]["state"], json("tool list").await),
-        (&json!("disabled"), json!([]))
-    );
+    assert_eq!(json("plugin list").await[0]["state"], "disabled");
+    assert!(!ok("tool list").await.contains("plugin_"));
     home.run(&words("plugin reload kit")).await.assert_failed(1, &["gateway plugin enable kit"]);
     ok("plugin enable kit").await;
     assert_eq!(ok("plugin reload kit").await, "Reloaded kit.\n");
@@ -98,7 +97,8 @@ async fn tour(home: &Home) {
     {
         ok(line).await;
     }
-    for noun in ["plugin", "tool", "agent", "model", "connection", "policy", "outbox"] {
+    assert!(!home.ok(&["tool", "list"]).await.contains("plugin_"));
+    for noun in ["plugin", "agent", "model", "connection", "policy", "outbox"] {
         assert_eq!(home.json(&[noun, "list"]).await, json!([]), "{noun}");
     }
     assert_eq!(home.read("gateway.toml").trim(), "");
