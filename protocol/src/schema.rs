@@ -3,10 +3,11 @@ use serde_json::{Value, json};
 
 use crate::{Notification, PROTOCOL_VERSION, Request, RpcError, messages::*};
 
-/// The whole protocol as one JSON Schema. `methods` gives each method's `params` and `result`.
+/// The whole protocol as one JSON Schema. `methods` gives each method's `params` and `result`, and
+/// `slots` each slot's `input` and `output`.
 pub fn json_schema() -> Value {
     let generator = SchemaSettings::draft2020_12().into_generator();
-    let mut catalog = Catalog { generator, methods: Object::new() };
+    let mut catalog = Catalog { generator, methods: Object::new(), slots: Object::new() };
     catalog
         .request::<Initialize>()
         .request::<Ping>()
@@ -21,6 +22,7 @@ pub fn json_schema() -> Value {
         .request::<ChannelDeliver>()
         .request::<ModelChat>()
         .request::<ObserverEvent>()
+        .request::<SlotCall>()
         .request::<StorageGet>()
         .request::<StorageSet>()
         .request::<StorageDelete>()
@@ -31,11 +33,17 @@ pub fn json_schema() -> Value {
         .request::<WorkspaceWrite>()
         .notification::<Cancel>()
         .notification::<Progress>()
-        .notification::<HostLog>();
+        .notification::<HostLog>()
+        .slot::<MemoryQuery>()
+        .slot::<WebQuery>()
+        .slot::<SandboxCommand>()
+        .slot::<History>()
+        .slot::<HarnessTurn>();
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": format!("The gateway plugin protocol, version {PROTOCOL_VERSION}"),
         "methods": catalog.methods,
+        "slots": catalog.slots,
         "error": catalog.generator.subschema_for::<RpcError>(),
         "$defs": catalog.generator.take_definitions(true),
     })
@@ -44,6 +52,7 @@ pub fn json_schema() -> Value {
 struct Catalog {
     generator: SchemaGenerator,
     methods: Object,
+    slots: Object,
 }
 
 impl Catalog {
@@ -51,6 +60,13 @@ impl Catalog {
         let (params, result) =
             (self.generator.subschema_for::<R>(), self.generator.subschema_for::<R::Reply>());
         self.methods.insert(R::METHOD.into(), json!({"params": params, "result": result}));
+        self
+    }
+
+    fn slot<I: SlotInput>(&mut self) -> &mut Self {
+        let (input, output) =
+            (self.generator.subschema_for::<I>(), self.generator.subschema_for::<I::Output>());
+        self.slots.insert(I::SLOT.to_string(), json!({"input": input, "output": output}));
         self
     }
 

@@ -44,8 +44,8 @@ impl Gateway {
         let store = Store::open(&settings.home().database()).await?;
         let host = Arc::new(Host::open(settings.clone(), store.clone()).await?);
         let mut builtins = Builtins::default();
-        agent::register_builtins(&mut builtins, &settings, &store);
-        let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), builtins));
+        agent::register_builtins(&mut builtins, &settings);
+        let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), store.clone(), builtins));
         host.answer_with(Answers { dispatcher: Arc::downgrade(&dispatcher), store: store.clone() });
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =

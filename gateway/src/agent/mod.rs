@@ -21,11 +21,10 @@ pub use self::{host_calls::Answers, prelude::Prelude, turn::Turn};
 use crate::{
     config::{ANTHROPIC_API, OPENAI_API, Settings},
     dispatch::Builtins,
-    store::Store,
 };
 
-pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>, store: &Store) {
-    builtins.tools.extend(tools::all(store));
+pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>) {
+    builtins.tools.extend(tools::all());
     hooks::register(builtins);
     builtins.models.insert(OPENAI_API.into(), Arc::new(Remote::new(OpenAi, settings.clone())));
     builtins.models.insert(ANTHROPIC_API.into(), Arc::new(Remote::new(Anthropic, settings.clone())));

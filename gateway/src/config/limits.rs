@@ -21,6 +21,8 @@ pub struct Limits {
     pub policy: Period,
     pub channel: Period,
     pub model: Period,
+    pub harness: Period,
+    pub approval: Period,
     pub in_flight: NonZeroU32,
     pub waiting: u32,
 
@@ -66,6 +68,8 @@ impl Default for Limits {
             policy: Period::secs(5),
             channel: Period::secs(30),
             model: Period::secs(300),
+            harness: Period::secs(1800),
+            approval: Period::secs(3600),
             in_flight: count(256),
             waiting: 1024,
 

@@ -1,5 +1,6 @@
 //! The home folder and its `gateway.toml`: reading it, checking it, editing it, and keeping it live.
 
+mod agent;
 mod check;
 mod edit;
 mod endpoint;
@@ -15,6 +16,7 @@ mod tests;
 mod values;
 
 pub use self::{
+    agent::{Agent, BUILT_IN, Project, Slots},
     edit::Editor,
     endpoint::Endpoint,
     home::{Home, write_atomically},

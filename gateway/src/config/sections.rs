@@ -12,8 +12,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
-    Endpoint, Limits, Network, OnError, Period, ScanMode, Size, Trust, Unenforced, expand::Unset,
-    values::Word,
+    Agent, Endpoint, Limits, Network, OnError, Period, Project, ScanMode, Size, Slots, Trust, Unenforced,
+    expand::Unset, values::Word,
 };
 use crate::{
     error::{Code, Error, Result},
@@ -40,6 +40,8 @@ pub struct Config {
     pub agents: IndexMap<String, Arc<Agent>>,
     pub hooks: IndexMap<String, HookSettings>,
     pub policy_scope: IndexMap<String, PolicyScope>,
+    pub slots: Slots,
+    pub projects: IndexMap<String, Project>,
     pub connections: IndexMap<String, Connection>,
     #[serde(skip)]
     pub(super) unset: Vec<Unset>,
@@ -137,20 +139,6 @@ pub struct Model {
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Agent {
-    #[serde(skip)]
-    pub name: String,
-    pub default: bool,
-    #[serde(default = "default_project")]
-    pub project: String,
-    pub models: Vec<String>,
-    pub system_prompt: String,
-    pub tools: Vec<String>,
-    pub hooks: Vec<String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct HookSettings {
     pub on_error: OnError,
     pub settings: Object,
@@ -181,13 +169,22 @@ pub struct Connection {
     pub classification: Classification,
     #[serde(default)]
     allow_from: Vec<Word>,
+    /// The senders who may answer approvals.
+    #[serde(default)]
+    pub(super) approvers: Vec<Word>,
     #[serde(default)]
     pub config: Object,
 }
 
 impl Connection {
+    pub fn is_approver(&self, sender: &str) -> bool {
+        self.approvers.iter().any(|approver| approver.0 == sender)
+    }
+
     pub fn allows(&self, sender: &str) -> bool {
-        self.allow_from.is_empty() || self.allow_from.iter().any(|allowed| allowed.0 == sender)
+        self.allow_from.is_empty()
+            || self.allow_from.iter().any(|allowed| allowed.0 == sender)
+            || self.is_approver(sender)
     }
 }
 
@@ -240,7 +237,7 @@ impl Config {
     }
 }
 
-fn default_project() -> String {
+pub(super) fn default_project() -> String {
     DEFAULT_PROJECT.into()
 }
 

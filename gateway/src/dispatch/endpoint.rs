@@ -19,7 +19,7 @@ pub struct Endpoint {
     lane: Lane,
     pub timeout: Period,
     exposure: Exposure,
-    level: Classification,
+    pub level: Classification,
 }
 
 impl Endpoint {

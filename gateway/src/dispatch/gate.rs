@@ -20,7 +20,7 @@ pub struct Unscreened {
 impl Dispatcher {
     pub async fn call_tool(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
-        let result = tables.guard_and_run(name, args, caller).await?;
+        let result = tables.guard_and_run(name, args, caller, self).await?;
         self.screen(result, caller).await
     }
 
@@ -35,7 +35,7 @@ impl Dispatcher {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
         let tool = tables.tools.get(name).map_or(name, |tool| &tool.full_name);
         audience.tell(RunEvent::ToolCall, || json!({"tool": clip(tool, 200)}));
-        let outcome = tables.guard_and_run(name, args, caller).await;
+        let outcome = tables.guard_and_run(name, args, caller, self).await;
         let is_denied = matches!(outcome, Err(Error { code: Code::Denied | Code::ApprovalRequired, .. }));
         let result = outcome.unwrap_or_else(|error| ToolResult::error(error.message));
         let result = self
@@ -67,7 +67,13 @@ impl Dispatcher {
 }
 
 impl Tables {
-    async fn guard_and_run(&self, name: &str, mut args: Object, caller: &Caller) -> Result<ToolResult> {
+    async fn guard_and_run(
+        &self,
+        name: &str,
+        mut args: Object,
+        caller: &Caller,
+        dispatcher: &Dispatcher,
+    ) -> Result<ToolResult> {
         let tool = self.tools.get(name).ok_or_else(|| self.missing(Kind::Tool, name))?;
         self.check_grant(tool, caller)?;
         if let Some(redactions) = caller.redactions() {
@@ -80,7 +86,7 @@ impl Tables {
         self.check_tool(tool, &args, caller).await?;
         caller.raise_taint(tool.level.unwrap_or_default()).await?;
         let after = self.after_tool(tool, &args);
-        let result = caller.absorb(without_secrets(tool.tool.run(args, caller).await?)).await?;
+        let result = caller.absorb(without_secrets(tool.tool.run(args, caller, dispatcher).await?)).await?;
         Ok(after.run(result, caller).await)
     }
 

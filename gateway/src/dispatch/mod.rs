@@ -16,6 +16,7 @@ mod origin;
 mod policy;
 mod redactions;
 mod session;
+mod slot;
 mod taint;
 mod tool;
 mod warnings;
@@ -37,7 +38,7 @@ pub use self::{
     policy::Policy,
     session::{Session, Sessions},
     taint::Clearance,
-    tool::{Tool, ToolEntry, Tools},
+    tool::{Asks, Nature, Tool, ToolEntry, Tools},
     way_out::Outlet,
 };
 use self::{interceptor::Interceptor, observer::Observer};
@@ -46,12 +47,14 @@ use crate::{
     error::Error,
     host::{Hold, Host, Registry},
     package::Kind,
+    store::Store,
     text::did_you_mean,
 };
 
 pub struct Dispatcher {
-    host: Arc<Host>,
-    settings: Arc<Settings>,
+    pub host: Arc<Host>,
+    pub settings: Arc<Settings>,
+    pub store: Store,
     builtins: Builtins,
     cached: ArcSwapOption<Tables>,
     event_senders: TaskTracker,
@@ -76,11 +79,19 @@ pub struct Tables {
     hooks: HashMap<String, hook::Configured>,
     channels: HashMap<String, Arc<dyn Channel>>,
     models: HashMap<String, Arc<dyn Model>>,
+    slots: slot::Occupants,
 }
 
 impl Dispatcher {
-    pub fn new(host: Arc<Host>, settings: Arc<Settings>, builtins: Builtins) -> Self {
-        Self { host, settings, builtins, cached: ArcSwapOption::empty(), event_senders: TaskTracker::new() }
+    pub fn new(host: Arc<Host>, settings: Arc<Settings>, store: Store, builtins: Builtins) -> Self {
+        Self {
+            host,
+            settings,
+            store,
+            builtins,
+            cached: ArcSwapOption::empty(),
+            event_senders: TaskTracker::new(),
+        }
     }
 
     /// The tables as they stand, for listings. Calls use [`Dispatcher::tables_for`].
@@ -100,6 +111,7 @@ impl Dispatcher {
             hooks: hook::table(&registry, &config, &self.builtins),
             channels: channel::table(&registry, &config),
             models: model::table(&registry, &config, &self.builtins),
+            slots: slot::table(&registry, &config),
             registry,
             config,
         });
@@ -154,6 +166,7 @@ impl Tables {
             Kind::Hook => self.hooks.keys().map(String::as_str).collect(),
             Kind::Channel => self.channels.keys().map(String::as_str).collect(),
             Kind::Model => self.models.keys().map(String::as_str).collect(),
+            Kind::Slot => self.slots.keys().map(|(_, name)| name.as_str()).collect(),
             _ => Vec::new(),
         }
     }

@@ -37,9 +37,11 @@ impl Caller {
     pub(super) fn check_level(&self, tool: &ToolEntry) -> Result<()> {
         let (name, Some(level), taint) = (&tool.full_name, tool.level, self.taint()) else { return Ok(()) };
         if level < taint {
-            let setting = format!("plugins.{}.classification", tool.plugin().unwrap_or_default());
+            let why = tool
+                .plugin()
+                .map_or("it reaches outside".into(), |it| format!("`plugins.{it}.classification`"));
             return Err(Error::denied(format!(
-                "this session has seen {taint} data, and `{name}` is only {level} (`{setting}`); /new starts a clean one"
+                "this session has seen {taint} data, and `{name}` is only {level} ({why}); /new starts a clean one"
             )));
         }
         self.check_cleared(&format_args!("`{name}`"), level)

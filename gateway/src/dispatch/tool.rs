@@ -10,7 +10,7 @@ use gateway_protocol::messages::{Capabilities, Classification, Object, ToolCall,
 use jsonschema::Validator;
 use serde_json::Value;
 
-use super::{Builtins, Caller, endpoint::Endpoint, taint::level_of};
+use super::{Builtins, Caller, Dispatcher, endpoint::Endpoint, taint::level_of};
 use crate::{
     config::{Agent, Config},
     error::{Error, Result},
@@ -24,9 +24,33 @@ pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
     /// Guidance for agents that hold this tool.
-    fn system_prompt(&self) -> Option<&str>;
+    fn system_prompt(&self) -> Option<&str> {
+        None
+    }
 
-    async fn run(&self, args: Object, caller: &Caller) -> Result<ToolResult>;
+    fn nature(&self) -> Nature {
+        Nature::default()
+    }
+
+    async fn run(&self, args: Object, caller: &Caller, dispatcher: &Dispatcher) -> Result<ToolResult>;
+}
+
+/// What the gate must know of a built-in.
+#[derive(Clone, Copy, Default)]
+pub struct Nature {
+    /// It counts as a PUBLIC tool.
+    pub reaches_outside: bool,
+    pub asks: Asks,
+}
+
+/// Whether a tool needs a person's approval, where `auto_approve` does not list it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Asks {
+    #[default]
+    Never,
+    /// Until someone answers "always".
+    UntilAlways,
+    EveryTime,
 }
 
 pub struct ToolEntry {
@@ -54,7 +78,7 @@ impl Tools {
             tools.add(ToolEntry {
                 full_name,
                 plugin: None,
-                level: None,
+                level: tool.nature().reaches_outside.then_some(Classification::Public),
                 owns_short_name: true,
                 tool,
                 validator,
@@ -192,7 +216,7 @@ impl Tool for PluginTool {
         self.capabilities.system_prompt.as_deref()
     }
 
-    async fn run(&self, args: Object, caller: &Caller) -> Result<ToolResult> {
+    async fn run(&self, args: Object, caller: &Caller, _: &Dispatcher) -> Result<ToolResult> {
         let call = ToolCall { name: self.spec().name.clone(), args, ctx: self.endpoint.context(caller) };
         self.endpoint.call_for(&call, caller, None).await
     }

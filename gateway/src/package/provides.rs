@@ -1,6 +1,7 @@
 use std::fmt;
 
 use gateway_protocol::messages::{Capabilities, InterceptorEvent};
+use indexmap::IndexSet;
 use serde::{Deserialize, de::IntoDeserializer};
 use strum::{EnumString, VariantNames};
 
@@ -49,6 +50,7 @@ impl Provide {
             observers,
             channels,
             models,
+            slots,
         } = capabilities;
         (tools.iter().map(|tool| Self::new(Kind::Tool, &tool.name)))
             .chain(hooks.iter().map(|hook| Self::new(Kind::Hook, &hook.name)))
@@ -57,6 +59,8 @@ impl Provide {
             .chain(observers.iter().map(|observer| Self::new(Kind::Observer, &observer.name)))
             .chain(channels.iter().map(|channel| Self::new(Kind::Channel, &channel.name)))
             .chain(models.iter().map(|model| Self::new(Kind::Model, &model.api)))
+            // One name may serve several slots.
+            .chain(slots.iter().map(|slot| Self::new(Kind::Slot, &slot.name)).collect::<IndexSet<_>>())
             .collect()
     }
 
@@ -71,6 +75,7 @@ impl Provide {
             observers,
             channels,
             models,
+            slots,
         } = capabilities;
         tools.retain(|tool| keep(&Self::new(Kind::Tool, &tool.name)));
         hooks.retain(|hook| keep(&Self::new(Kind::Hook, &hook.name)));
@@ -79,6 +84,7 @@ impl Provide {
         observers.retain(|observer| keep(&Self::new(Kind::Observer, &observer.name)));
         channels.retain(|channel| keep(&Self::new(Kind::Channel, &channel.name)));
         models.retain(|model| keep(&Self::new(Kind::Model, &model.api)));
+        slots.retain(|slot| keep(&Self::new(Kind::Slot, &slot.name)));
     }
 
     /// A guard can stop a tool call, and does so while its plugin is down.

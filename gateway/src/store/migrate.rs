@@ -2,8 +2,11 @@ use super::Store;
 use crate::error::{Error, Result};
 
 /// Migration `n` takes the format from version `n` to `n + 1`. A released one never changes.
-const MIGRATIONS: [&str; 2] =
-    [include_str!("migrations/001_initial.sql"), include_str!("migrations/002_plugin_storage_and_files.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_initial.sql"),
+    include_str!("migrations/002_plugin_storage_and_files.sql"),
+    include_str!("migrations/003_approvals_and_compaction.sql"),
+];
 
 impl Store {
     pub(super) async fn migrate(&self) -> Result<()> {
@@ -20,7 +23,7 @@ impl Store {
             )));
         }
         for (version, migration) in (1_i64..).zip(MIGRATIONS).filter(|(version, _)| *version > stored) {
-            sqlx::raw_sql(migration).execute(&mut *transaction).await?;
+            sqlx::raw_sql(*migration).execute(&mut *transaction).await?;
             sqlx::query("INSERT INTO migrations VALUES ($1)")
                 .bind(version)
                 .execute(&mut *transaction)

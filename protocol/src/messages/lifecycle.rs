@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ChannelSpec, HookSpec, InterceptorEvent, ModelSpec, Object, ObserverSpec, PolicySpec, ToolSpec,
+    ChannelSpec, HookSpec, InterceptorEvent, ModelSpec, Object, ObserverSpec, PolicySpec, SlotSpec, ToolSpec,
     is_default, or_default,
 };
 use crate::{Notification, Request};
@@ -56,6 +56,8 @@ pub struct Capabilities {
     pub channels: Vec<ChannelSpec>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub models: Vec<ModelSpec>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub slots: Vec<SlotSpec>,
 }
 
 /// Asks whether the plugin still reads its input. Any answer will do, an error too.

@@ -11,11 +11,12 @@ mod lifecycle;
 mod model;
 mod observer;
 mod policy;
+mod slot;
 mod tool;
 
 pub use self::{
     channel::*, common::*, hook::*, host::*, interceptor::*, lifecycle::*, model::*, observer::*, policy::*,
-    tool::*,
+    slot::*, tool::*,
 };
 
 /// Reads `null` as the field's default.

@@ -4,9 +4,8 @@ use serde::Deserialize;
 use super::Arguments;
 use crate::{
     agent::workspace::Workspace,
-    dispatch::Caller,
+    dispatch::{Caller, Dispatcher},
     error::{Error, Result},
-    store::Store,
 };
 
 /// Read a text file in the workspace.
@@ -21,8 +20,8 @@ pub struct ReadFile {
 impl Arguments for ReadFile {
     const NAME: &'static str = "read_file";
 
-    async fn run(self, caller: &Caller, store: &Store) -> Result<String> {
-        let bytes = Workspace::of(caller, store)?.read(&self.path).await?;
+    async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
+        let bytes = Workspace::of(caller, &dispatcher.store)?.read(&self.path).await?;
         let mut text = String::from_utf8(bytes).map_err(|_| Error::invalid("the file is not UTF-8 text"))?;
         Ok(text.split_off(text.floor_char_boundary(self.offset.unwrap_or(0))))
     }
@@ -39,9 +38,9 @@ pub struct WriteFile {
 impl Arguments for WriteFile {
     const NAME: &'static str = "write_file";
 
-    async fn run(self, caller: &Caller, store: &Store) -> Result<String> {
+    async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
         let done = format!("Wrote {} bytes to {}.", self.content.len(), self.path);
-        Workspace::of(caller, store)?.write(&self.path, self.content.into()).await.map(|()| done)
+        Workspace::of(caller, &dispatcher.store)?.write(&self.path, self.content.into()).await.map(|()| done)
     }
 }
 
@@ -55,8 +54,8 @@ pub struct ListDir {
 impl Arguments for ListDir {
     const NAME: &'static str = "list_dir";
 
-    async fn run(self, caller: &Caller, store: &Store) -> Result<String> {
-        let names = Workspace::of(caller, store)?.list(&self.path.unwrap_or_default()).await?;
+    async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
+        let names = Workspace::of(caller, &dispatcher.store)?.list(&self.path.unwrap_or_default()).await?;
         Ok(if names.is_empty() { "The folder is empty.".into() } else { names.join("\n") })
     }
 }

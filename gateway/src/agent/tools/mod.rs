@@ -6,39 +6,41 @@ use std::{marker::PhantomData, sync::Arc};
 
 use async_trait::async_trait;
 use gateway_protocol::messages::{Object, ToolResult, ToolSpec};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::{
-    dispatch::{Caller, Tool},
+    dispatch::{Asks, Caller, Dispatcher, Nature, Tool},
     error::{Code, Error, Result},
-    store::Store,
     text::read_located,
 };
 
-pub fn all(store: &Store) -> Vec<Arc<dyn Tool>> {
-    vec![offer::<files::ReadFile>(store), offer::<files::WriteFile>(store), offer::<files::ListDir>(store)]
+pub fn all() -> Vec<Arc<dyn Tool>> {
+    vec![offer::<files::ReadFile>(), offer::<files::WriteFile>(), offer::<files::ListDir>()]
 }
 
 trait Arguments: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const NAME: &'static str;
+    const REACHES_OUTSIDE: bool = false;
+    const ASKS: Asks = Asks::Never;
 
-    fn run(self, caller: &Caller, store: &Store) -> impl Future<Output = Result<String>> + Send;
+    fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> impl Future<Output = Result<String>> + Send;
 }
 
 struct Builtin<A> {
     spec: ToolSpec,
-    store: Store,
     arguments: PhantomData<A>,
 }
 
-fn offer<A: Arguments>(store: &Store) -> Arc<dyn Tool> {
-    let mut input_schema = schemars::schema_for!(A).as_object().cloned().unwrap_or_default();
+fn offer<A: Arguments>() -> Arc<dyn Tool> {
+    let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
+    let schema = settings.into_generator().into_root_schema_for::<A>();
+    let mut input_schema = schema.as_object().cloned().unwrap_or_default();
     let description = input_schema.get("description").and_then(Value::as_str).unwrap_or_default().into();
     input_schema.retain(|key, _| !["$schema", "title", "description"].contains(&key.as_str()));
     let spec = ToolSpec { name: A::NAME.into(), description, input_schema };
-    Arc::new(Builtin::<A> { spec, store: store.clone(), arguments: PhantomData })
+    Arc::new(Builtin::<A> { spec, arguments: PhantomData })
 }
 
 #[async_trait]
@@ -47,13 +49,13 @@ impl<A: Arguments> Tool for Builtin<A> {
         &self.spec
     }
 
-    fn system_prompt(&self) -> Option<&str> {
-        None
+    fn nature(&self) -> Nature {
+        Nature { reaches_outside: A::REACHES_OUTSIDE, asks: A::ASKS }
     }
 
-    async fn run(&self, args: Object, caller: &Caller) -> Result<ToolResult> {
+    async fn run(&self, args: Object, caller: &Caller, dispatcher: &Dispatcher) -> Result<ToolResult> {
         let arguments: A = read_located(args).map_err(Error::invalid)?;
-        match arguments.run(caller, &self.store).await {
+        match arguments.run(caller, dispatcher).await {
             Ok(text) => Ok(ToolResult::text(text)),
             // The tool ran and failed, as a plugin's would.
             Err(Error { code: Code::InvalidArgs | Code::NotFound | Code::TooLarge, message, .. }) => {
