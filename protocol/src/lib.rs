@@ -3,6 +3,7 @@
 //! [`messages`] holds the types, one file a capability. [`Peer`] is the two-way connection that
 //! both ends use, and [`Methods`] is the table of what one end answers.
 
+mod any_case;
 mod error;
 pub mod messages;
 mod methods;

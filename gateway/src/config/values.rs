@@ -111,12 +111,7 @@ macro_rules! choice {
         #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
         pub enum $name { $($variants)* }
 
-        impl<'de> Deserialize<'de> for $name {
-            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let word = String::deserialize(deserializer)?;
-                word.parse().map_err(|_| Error::unknown_variant(&word, <Self as strum::VariantNames>::VARIANTS))
-            }
-        }
+        gateway_protocol::deserialize_in_any_case!($name);
     };
 }
 

@@ -64,12 +64,7 @@ pub enum Classification {
     Restricted,
 }
 
-impl<'de> Deserialize<'de> for Classification {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let level = String::deserialize(deserializer)?;
-        level.parse().map_err(|_| Error::unknown_variant(&level, Self::VARIANTS))
-    }
-}
+crate::deserialize_in_any_case!(Classification);
 
 /// A reply that only says "done".
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

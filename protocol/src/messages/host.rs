@@ -1,7 +1,7 @@
 //! What a plugin sends to the gateway of its own accord.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{EnumString, VariantNames};
 
@@ -46,12 +46,7 @@ pub enum LogLevel {
     Error,
 }
 
-impl<'de> Deserialize<'de> for LogLevel {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let level = String::deserialize(deserializer)?;
-        level.parse().map_err(|_| Error::unknown_variant(&level, Self::VARIANTS))
-    }
-}
+crate::deserialize_in_any_case!(LogLevel);
 
 /// Reads from the plugin's own storage, which outlives its processes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gateway_tests::{Home, Unruly, assert_says, until};
+use gateway_tests::{Home, Scene, Unruly, assert_says, until};
 use serde_json::json;
 
 use super::furnished;
@@ -100,4 +100,30 @@ async fn a_home_has_one_server_and_an_address_one_listener() {
     other.config(&format!("server.listen = '{address}'"));
     other.run(&["serve"]).await.assert_failed(1, &["cannot listen", address, "--listen"]);
     assert_eq!(home.json(&["plugin", "list"]).await, json!([]));
+}
+
+#[tokio::test]
+async fn a_choice_is_read_in_any_case_and_a_wrong_one_is_told_the_right_ones() {
+    let scene = Scene::new(&[]).await;
+    let chatty = r#"
+        line = {"jsonrpc": "2.0", "method": "host/log", "params": {"level": "Warning", "message": "low on ink"}}
+        def answer(params):
+            print(json.dumps(line), flush=True)
+            return {"text": "done"}
+    "#;
+    let tool = json!({"name": "print", "description": "Print.", "input_schema": {"type": "object"}});
+    scene.bare_plugin("chatty", json!({"tools": [tool]}), chatty);
+    scene.config("plugins.chatty = { classification = 'inTernal', network = 'ENDPOINTS' }");
+    let server = scene.home.serve().await;
+    server.call("print", json!({})).await.text();
+    let is_logged = || server.log().lines().any(|line| line.contains("WARN") && line.contains("low on ink"));
+    until("the warning to be logged", async || is_logged()).await;
+    server.stop().await;
+
+    for (key, word, meant) in
+        [("classification", "INTERNL", "`INTERNAL`"), ("network", "endpoint", "`endpoints`")]
+    {
+        scene.config(&format!("plugins.chatty.{key} = '{word}'"));
+        scene.home.run(&SERVE).await.assert_failed(1, &[word, meant]);
+    }
 }
