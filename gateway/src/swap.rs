@@ -47,6 +47,17 @@ impl Swapper {
         swapped
     }
 
+    /// Swaps the matches that `is_wanted` accepts, given the text before each and the text after it.
+    pub fn swap_where(&self, text: &str, is_wanted: impl Fn(&str, &str) -> bool) -> String {
+        let mut swapped = String::new();
+        self.finder.replace_all_with(text, &mut swapped, |found, matched, swapped| {
+            let is_wanted = is_wanted(&text[..found.start()], &text[found.end()..]);
+            swapped.push_str(if is_wanted { &self.replacements[found.pattern()] } else { matched });
+            true
+        });
+        swapped
+    }
+
     pub fn matches<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
         self.finder.find_iter(text).map(|found| &text[found.range()])
     }

@@ -55,12 +55,15 @@ impl Dispatcher {
 
     /// Redacts a result. Content blocks cannot be, so they go wherever the text might have changed.
     pub async fn screen(&self, mut result: ToolResult, caller: &Caller) -> Result<ToolResult> {
-        if let Some(redactions) = caller.redactions() {
-            (result.text, result.content) = (redactions.mask(&result.text), None);
-        }
         if !caller.hooks().is_empty() {
+            if let Some(redactions) = caller.redactions() {
+                result.text = redactions.mask_for_hooks(&result.text);
+            }
             let text = Box::pin(self.run_hooks(Stage::ToolResult, result.text, caller)).await?;
             (result.text, result.content) = (text, None);
+        }
+        if let Some(redactions) = caller.redactions() {
+            (result.text, result.content) = (redactions.mask(&result.text), None);
         }
         Ok(without_secrets(result))
     }

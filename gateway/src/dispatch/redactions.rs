@@ -34,10 +34,21 @@ impl Redactions {
 
     /// Puts the tokens back, for a tool that was given the real values and repeats them.
     pub fn mask(&self, text: &str) -> String {
+        self.masker().swap(text).into_owned()
+    }
+
+    /// Spares a value that may be part of another, as `192.0.2.1` is of `192.0.2.15`, so that hooks can
+    /// find that one whole. They may not, so what they return still needs [`Redactions::mask`].
+    pub fn mask_for_hooks(&self, text: &str) -> String {
+        self.masker()
+            .swap_where(text, |before, after| !runs_on(before.bytes().rev()) && !runs_on(after.bytes()))
+    }
+
+    fn masker(&self) -> &Swapper {
         // A token stands for itself, so that no value is found inside one.
         let pairs =
             || self.entries.iter().flat_map(|Replacement { fake, real }| [(fake, fake), (real, fake)]);
-        self.masker.get_or_init(|| Swapper::new(pairs())).swap(text).into_owned()
+        self.masker.get_or_init(|| Swapper::new(pairs()))
     }
 
     /// Keeps only what is new in a hook's answer to `input`. A hook that counts from 1 each time reuses
@@ -80,6 +91,14 @@ impl Redactions {
         let tokens = Swapper::new(pairs.chain(known().map(|token| (token, token))));
         tokens.swap_with(output, |written| meanings.get_mut(written)?.pop_front())
     }
+}
+
+/// Whether a word, number or address goes on into `beside`. Only ASCII counts, since in a script without
+/// spaces every value has letters beside it.
+fn runs_on(mut beside: impl Iterator<Item = u8>) -> bool {
+    let next =
+        beside.next().and_then(|byte| if b".-_+:@".contains(&byte) { beside.next() } else { Some(byte) });
+    next.is_some_and(|byte| byte.is_ascii_alphanumeric())
 }
 
 /// The token that a hook chose for a value, and the one that the value gets.

@@ -101,3 +101,20 @@ async fn megabytes_of_near_misses_are_searched_to_the_end() {
         "more or less than the address was changed"
     );
 }
+
+#[tokio::test]
+async fn a_known_value_inside_a_longer_one_neither_hides_that_from_the_hooks_nor_leaks() {
+    let scene = Scene::new(&["bank"]).await;
+    let server = scene.config("agents.clerk.hooks = ['pii_redact']").home.serve().await;
+    server.say("clerk", "s", "192.0.2.1 and ada@example.com").await.text();
+    for (result, seen) in [
+        ("192.0.2.15 and 192.0.2.1.", "[IP_2] and [IP_1]."),
+        ("nada@example.com, ada@example.com.br", "[EMAIL_2], [EMAIL_3]"),
+        ("地址是192.0.2.1了", "地址是[IP_1]了"),
+        // No hook finds an address in these.
+        ("v192.0.2.1 and 192.0.2.1999", "v[IP_1] and [IP_1]999"),
+    ] {
+        let call = json!({"agent": "clerk", "session": "s", "args": {"text": result}});
+        assert_eq!(server.post("/v1/tools/repeat", call).await.text(), seen);
+    }
+}
