@@ -52,13 +52,20 @@ async fn a_deny_all_policy_stops_a_call_through_every_way_in() {
     scene.model.script([pay()]);
     assert_eq!(server.say("clerk", "s", "pay").await.text(), format!("Error: {denial}"));
     scene.model.script([pay()]);
+    let events = server.stream("clerk", "s", "pay").await.rest().await;
+    assert_eq!(events.last(), Some(&format!("done: Error: {denial}")));
+    scene.model.script([pay()]);
+    let completion = json!({"model": "clerk", "messages": [{"role": "user", "content": "pay"}]});
+    let answer = server.post("/v1/chat/completions", completion).await;
+    assert_eq!(answer.body["choices"][0]["message"]["content"], format!("Error: {denial}"));
+    scene.model.script([pay()]);
     server.text_in("ada", "1", "pay").await;
     assert_eq!(scene.delivered(1).await, [format!("ada: Error: {denial}")]);
 
     assert!(scene.calls().is_empty());
     let asked = scene.notes("judge", "asked");
     let by_webhook = json!(["plugin_bank_pay", "pay", "bank", {"amount": 5}, "clerk", "default", "ada"]);
-    assert_eq!((asked.len(), asked.last()), (10, Some(&by_webhook)));
+    assert_eq!((asked.len(), asked.last()), (12, Some(&by_webhook)));
 }
 
 #[tokio::test]

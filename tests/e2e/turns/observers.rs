@@ -81,6 +81,17 @@ async fn observers_hear_only_what_has_passed_the_outbound_hooks() {
 }
 
 #[tokio::test]
+async fn observers_never_hear_half_of_a_token_that_spans_two_deltas() {
+    let scene = Scene::new(&[]).await;
+    let server =
+        scene.plugin("watcher", WATCHER).config("agents.clerk.hooks = ['pii_redact']").home.serve().await;
+    scene.model.script([Reply::stream().say("Hi [EMA").say("IL_1]!").finish("stop")]);
+    server.say("clerk", "s", "I am ada@example.com").await.text();
+    let deltas = heard(&scene, 1).await.into_iter().filter(|note| note[0] == "assistant_delta");
+    assert_eq!(deltas.map(|note| note[1]["text"].clone()).collect::<Vec<_>>(), ["Hi ", "ada@example.com!"]);
+}
+
+#[tokio::test]
 async fn three_failures_in_a_row_turn_an_observer_off_until_it_is_reloaded() {
     let fussy = r#"
         @plugin.observer("done")
