@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::{
     agent::{self, Answers, Prelude, Turn},
     config::Settings,
-    dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
+    dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables, TokenCount},
     error::{Code, Error, Result},
     host::Host,
     messaging::Messaging,
@@ -36,6 +36,7 @@ pub struct Gateway {
 pub struct Reply {
     pub text: String,
     pub session: String,
+    pub usage: TokenCount,
 }
 
 impl Gateway {
@@ -95,7 +96,7 @@ impl Gateway {
         }
         .run(prelude, text)
         .await?;
-        Ok(Reply { text, session })
+        Ok(Reply { text, session, usage: *caller.usage.lock() })
     }
 
     /// Logs each thing that the config names but cannot use, when it first is so. Never returns.

@@ -28,4 +28,5 @@ pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>) {
     hooks::register(builtins);
     builtins.models.insert(OPENAI_API.into(), Arc::new(Remote::new(OpenAi, settings.clone())));
     builtins.models.insert(ANTHROPIC_API.into(), Arc::new(Remote::new(Anthropic, settings.clone())));
+    builtins.api_by_field.insert(anthropic::THOUGHTS, ANTHROPIC_API);
 }

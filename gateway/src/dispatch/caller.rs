@@ -3,7 +3,7 @@ use std::{path::PathBuf, sync::Arc};
 use gateway_protocol::messages::{Classification, Context};
 use parking_lot::Mutex;
 
-use super::{Clearance, Session, redactions::Redactions};
+use super::{Clearance, Session, TokenCount, redactions::Redactions};
 use crate::{
     config::{Agent, Home, Period},
     error::{IoContext, Result},
@@ -22,6 +22,8 @@ pub struct Caller {
     pub clearance: Option<Clearance>,
     /// The taint of a call that has no session.
     pub own_taint: Arc<Mutex<Classification>>,
+    /// What every model asked on this behalf has used so far.
+    pub usage: Arc<Mutex<TokenCount>>,
     /// How many calls from plugins this lies within.
     pub depth: usize,
     /// A policy, hook, interceptor or observer is making the call.

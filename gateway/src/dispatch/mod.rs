@@ -14,11 +14,13 @@ mod model;
 mod observer;
 mod origin;
 mod policy;
+mod question;
 mod redactions;
 mod session;
 mod slot;
 mod taint;
 mod tool;
+mod usage;
 mod warnings;
 mod way_out;
 
@@ -39,6 +41,7 @@ pub use self::{
     session::{Session, Sessions},
     taint::Clearance,
     tool::{Asks, Nature, Tool, ToolEntry, Tools},
+    usage::TokenCount,
     way_out::Outlet,
 };
 use self::{interceptor::Interceptor, observer::Observer};
@@ -66,6 +69,8 @@ pub struct Builtins {
     pub tools: Vec<Arc<dyn Tool>>,
     pub hooks: HashMap<&'static str, BuiltinHook>,
     pub models: HashMap<String, Arc<dyn Model>>,
+    /// The fields that a built-in model adds to stored messages, each with the one API that is sent it.
+    pub api_by_field: HashMap<&'static str, &'static str>,
 }
 
 /// Every provider under one config and one registry, arranged for lookup.
@@ -80,6 +85,7 @@ pub struct Tables {
     channels: HashMap<String, Arc<dyn Channel>>,
     models: HashMap<String, Arc<dyn Model>>,
     slots: slot::Occupants,
+    clashes: Vec<String>,
 }
 
 impl Dispatcher {
@@ -112,6 +118,7 @@ impl Dispatcher {
             channels: channel::table(&registry, &config),
             models: model::table(&registry, &config, &self.builtins),
             slots: slot::table(&registry, &config),
+            clashes: warnings::clashes(&registry, &self.builtins),
             registry,
             config,
         });

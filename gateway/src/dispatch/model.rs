@@ -80,31 +80,20 @@ impl Dispatcher {
     ) -> Result<ModelReply> {
         let config = self.settings.get();
         let (mut failure, mut tried): (Option<Error>, Option<&String>) = (None, None);
-        for (name, settings) in config.models_of(agent) {
+        for (name, _) in config.models_of(agent) {
             if let Some(failure) = &failure {
                 tracing::warn!(agent = %agent.name, "trying model `{name}`, as {}", failure.message);
                 outlet.audience.tell(RunEvent::Failover, || json!({"from": tried, "to": name}));
             }
             tried = Some(name);
             let attempt = async {
-                config.require_variables("models", name)?;
-                let tables = self.tables_for(&[(Kind::Model, &settings.api)]).await;
-                let missing =
-                    || tables.missing(Kind::Model, &settings.api).with_code(Code::PluginUnavailable);
-                let model =
-                    tables.models.get(&settings.api).ok_or_else(|| missing().with_retry(Retry::Later))?;
-                let request = ModelChat {
-                    api: settings.api.clone(),
-                    config: settings.config.clone(),
-                    messages: messages.to_vec(),
-                    tools: tools.to_vec(),
-                    params: settings.params.clone(),
-                    ctx: caller.context(config.limits.model),
-                };
+                let mut question =
+                    self.question_for(name, (messages.to_vec(), tools.to_vec()), &config, caller).await?;
                 // A plugin's own request is not the conversation's, and its interceptor would meet itself.
-                let request =
-                    if caller.depth == 0 { tables.on_params(request, caller).await? } else { request };
-                let reply = model.chat(request, outlet.sink(), caller).await?;
+                if caller.depth == 0 {
+                    question.request = self.tables_for(&[]).await.on_params(question.request, caller).await?;
+                }
+                let reply = question.ask(outlet.sink(), caller).await?;
                 report(&reply, &outlet.audience);
                 require_answer(reply)
             };

@@ -1,10 +1,13 @@
-use super::{Clearance, Tables};
-use crate::package::Kind;
+use super::{Builtins, Clearance, Tables};
+use crate::{
+    host::Registry,
+    package::{Kind, Provide, full_tool_name},
+};
 
 impl Tables {
-    /// What the config names but cannot use. Ask once no plugin is starting.
+    /// What the config names, or a plugin offers, but cannot be used. Ask once no plugin is starting.
     pub fn warnings(&self) -> Vec<String> {
-        let (config, mut warnings) = (&self.config, Vec::new());
+        let (config, mut warnings) = (&self.config, self.clashes.clone());
         let mut require = |kind, name: &String, key: String| {
             if !self.knows(kind, name) {
                 warnings.push(format!("`{key}` names `{name}`, but {}", self.missing(kind, name).message));
@@ -42,4 +45,23 @@ impl Tables {
         }
         warnings
     }
+}
+
+/// Tells of each name that a plugin announces but a built-in holds.
+pub(super) fn clashes(registry: &Registry, builtins: &Builtins) -> Vec<String> {
+    let clash = |plugin: &str, Provide { kind, name }| {
+        let consequence = match kind {
+            Kind::Tool if builtins.tools.iter().any(|tool| tool.spec().name == name) => {
+                format!("is only `{}`", full_tool_name(plugin, &name))
+            }
+            Kind::Hook if builtins.hooks.contains_key(name.as_str()) => "is not used; rename it".into(),
+            Kind::Model if builtins.models.contains_key(&name) => "is not used; rename it".into(),
+            _ => return None,
+        };
+        Some(format!("the {kind} name `{name}` is a built-in's, so that of plugin `{plugin}` {consequence}"))
+    };
+    let clashes = registry.entries().flat_map(|entry| {
+        Provide::all_in(&entry.capabilities).into_iter().filter_map(|offer| clash(&entry.plugin.name, offer))
+    });
+    clashes.collect()
 }

@@ -73,3 +73,29 @@ async fn names_pass_on_only_at_removal_and_a_commands_grant_does_not_go_with_the
     assert_eq!(holders(&server).await, ["new"; 3]);
     assert_eq!(status_for_clerk(&server, "who").await, 403);
 }
+
+#[tokio::test]
+async fn a_built_in_keeps_its_name_and_the_operator_is_told() {
+    let namesake = r#"
+        @plugin.tool
+        def read_file(): return "mine"
+
+        @plugin.hook("inbound")
+        def pii_redact(call): return "mine"
+
+        @plugin.model
+        def anthropic(call): return "mine"
+    "#;
+    let scene = Scene::new(&[]).await;
+    let server =
+        scene.plugin("twin", namesake).config("agents.clerk.hooks = ['pii_redact']").home.serve().await;
+    for warning in [
+        "the tool name `read_file` is a built-in's, so that of plugin `twin` is only `plugin_twin_read_file`",
+        "the hook name `pii_redact` is a built-in's, so that of plugin `twin` is not used",
+        "the model name `anthropic` is a built-in's, so that of plugin `twin` is not used",
+    ] {
+        server.wait_for_log(warning).await;
+    }
+    assert_eq!(server.say("clerk", "s", "hi").await.text(), "re: hi");
+    assert_eq!(server.call("plugin_twin_read_file", json!({})).await.text(), "mine");
+}

@@ -39,7 +39,10 @@ async fn tour(home: &Home) {
     });
     assert_eq!(json("agent list").await[0], agent);
     assert_eq!(ok("run a hello").await, "HELLO\n");
-    assert_eq!(json("run b hello --session s").await, json!({"text": "hello", "session": "s"}));
+    assert_eq!(
+        json("run b hello --session s").await,
+        json!({"text": "hello", "session": "s", "usage": {"input_tokens": 0, "output_tokens": 0}})
+    );
     ok("agent set a --tools=").await;
     assert_eq!(json("tool list --agent a").await, json!([]));
 

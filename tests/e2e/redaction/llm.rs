@@ -1,8 +1,9 @@
 //! `llm_redact`, with a stand-in for the model that it asks.
 
-use gateway_tests::{Latch, ModelServer, Reply, Scene};
+use gateway_tests::{Latch, ModelServer, Reply, Scene, assert_says};
+use serde_json::json;
 
-use super::{configure, seen_by_model};
+use super::{configure, seen_by_model, use_hook};
 
 #[tokio::test]
 async fn a_model_only_lists_the_values_and_its_failures_never_quote_them() {
@@ -31,4 +32,25 @@ async fn a_model_only_lists_the_values_and_its_failures_never_quote_them() {
     server.say("clerk", "s", text).await.assert_error(504, "timeout", &["50ms", "`settings.timeout`"]);
     assert_eq!(scene.model.requests().len(), 3);
     assert!(!server.log().contains("Ada"), "{}", server.log());
+}
+
+#[tokio::test]
+async fn a_redacting_model_is_found_and_counted_like_an_agents() {
+    let scene = Scene::new(&[]).await;
+    let server = scene.home.serve().await;
+    use_hook(&scene, "llm_redact", "model = 'local'").await;
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}});
+    scene.model.script([Reply::stream().say("[]").chunk(usage).finish("stop")]);
+    let answer = server.say("clerk", "s", "hi").await;
+    assert_eq!(answer.body["usage"], json!({"input_tokens": 7, "output_tokens": 2}));
+
+    for (model, cause) in
+        [("api = 'nobody'", "no model API `nobody`"), ("api = 'nobody', key = '${UNSET}'", "UNSET")]
+    {
+        let lines = format!("hooks.llm_redact.on_error = 'closed'\nmodels.private = {{ {model} }}");
+        configure(&scene, "llm_redact", "model = 'private'", &lines).await;
+        let answer = server.say("clerk", "s", "hi").await;
+        assert_eq!(answer.status, 503, "{answer:?}");
+        assert_says(&answer.body.to_string(), &[cause]);
+    }
 }

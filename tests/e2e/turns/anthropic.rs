@@ -136,3 +136,29 @@ async fn a_turn_fails_over_between_the_two_apis_and_neither_gets_the_others_fiel
     ]);
     assert_eq!(claude.last_request().body["messages"], expected);
 }
+
+#[tokio::test]
+async fn a_model_plugin_gets_its_own_fields_back_and_never_anthropics_thinking() {
+    let scene = Scene::new(&[]).await;
+    let toy = r#"
+        @plugin.model
+        def toy(call):
+            note("asked", [message for message in call.messages if message["role"] == "assistant"])
+            return {"content": "Toy", "mood": "glad"}
+    "#;
+    scene.plugin("toy", toy).config(
+        "models.local.api = 'anthropic'
+         models.toy.api = 'toy'
+         agents.clerk.models = ['local', 'toy']",
+    );
+    let server = scene.home.serve().await;
+    let content = json!([{"type": "thinking", "thinking": "hm", "signature": "s1"}, text("Hi")]);
+    let thoughtful = json!({"type": "message", "content": content, "stop_reason": "end_turn"});
+    scene.model.script([Reply::whole(200, thoughtful)]);
+    scene.model.set_outage(Some(Reply::failure(529, "Busy")));
+    for reply in ["Hi", "Toy", "Toy"] {
+        assert_eq!(server.say("clerk", "s", "go").await.text(), reply);
+    }
+    let earlier = json!([{"role": "assistant", "content": "Hi"}, {"role": "assistant", "content": "Toy", "mood": "glad"}]);
+    assert_eq!(scene.notes("toy", "asked")[1], earlier);
+}

@@ -8,3 +8,4 @@ mod models;
 mod observers;
 mod retries;
 mod steps;
+mod usage;

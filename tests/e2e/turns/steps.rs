@@ -16,7 +16,7 @@ async fn a_session_remembers_its_turns_across_a_restart_and_no_other_does() {
     let server = scene.home.serve().await;
     assert_eq!(
         server.say("clerk", session, "bye").await.body,
-        json!({"text": "re: bye", "session": session})
+        json!({"text": "re: bye", "session": session, "usage": {"input_tokens": 0, "output_tokens": 0}})
     );
     let remembered = [
         "user: pay",

@@ -7,10 +7,7 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::json;
 
 use self::assemble::Assembly;
-use super::{
-    anthropic,
-    remote::{Api, schema, setting},
-};
+use super::remote::{Api, schema, setting};
 
 pub struct OpenAi;
 
@@ -18,8 +15,7 @@ impl Api for OpenAi {
     type Assembly = Assembly;
 
     fn request(&self, client: &Client, chat: ModelChat) -> RequestBuilder {
-        let ModelChat { config, mut messages, mut tools, params, .. } = chat;
-        messages.iter_mut().for_each(|message| _ = message.extra.shift_remove(anthropic::THOUGHTS));
+        let ModelChat { config, messages, mut tools, params, .. } = chat;
         let mut body = json!({"model": setting(&config, "model"), "messages": messages, "stream": true});
         params.into_iter().for_each(|(key, value)| body[key] = value);
         if body["stream"] == true && body.get("stream_options").is_none() {

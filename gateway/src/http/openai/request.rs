@@ -14,6 +14,12 @@ pub struct Request {
     pub model: String,
     pub messages: Vec<Message>,
     pub stream: Option<bool>,
+    pub stream_options: Option<StreamOptions>,
+}
+
+#[derive(Deserialize)]
+pub struct StreamOptions {
+    pub include_usage: Option<bool>,
 }
 
 #[derive(Deserialize)]
