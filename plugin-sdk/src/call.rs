@@ -7,8 +7,8 @@ use gateway_protocol::{
 use serde::Serialize;
 
 use crate::{
-    Context, Error, Host, Result, ToolResult, Value,
-    model::{ChatMessage, ChatTool, ModelReply},
+    Context, Error, Host, Object, Result, ToolResult, Value,
+    model::{ChatMessage, ChatTool, ChatToolCall, FunctionCall, ModelReply, Role},
 };
 
 /// The request that a handler is serving. It is cheap to clone, and dereferences to the [`Host`].
@@ -31,7 +31,7 @@ impl Call {
         &self.0.context
     }
 
-    /// Sends news of the call before its answer. A model streams its text this way.
+    /// Sends news of the call before its answer. A model or a harness streams its text this way.
     pub fn progress(&self, text: impl Into<String>) {
         self.0.incoming.progress(text);
     }
@@ -48,7 +48,7 @@ impl Call {
         self.0.incoming.cancelled.cancelled().await;
     }
 
-    /// Calls a tool with this call's grants. Only a tool or a model may.
+    /// Calls a tool with this call's grants. Only a tool, a model or a slot may.
     ///
     /// A tool that runs and fails is a result with [`is_error`](ToolResult::is_error). A refusal by
     /// the gateway is an error with a [`code`](Error::code).
@@ -57,6 +57,25 @@ impl Call {
             return Err(Error::new(format!("the arguments for tool `{name}` must be a struct or an object")));
         };
         self.request(&HostTool { call: self.id().clone(), name: name.into(), args }).await.map(ToolResult)
+    }
+
+    /// Runs a tool call that the model made, and gives the `tool` message that answers it.
+    ///
+    /// Bad arguments and refusals become the message's text, for the model to read. It fails only
+    /// once this call is over.
+    pub async fn run_tool_call(&self, wanted: &ChatToolCall) -> Result<ChatMessage> {
+        let FunctionCall { name, arguments } = &wanted.function;
+        let arguments = if arguments.trim().is_empty() { "{}" } else { arguments };
+        let text = match serde_json::from_str::<Object>(arguments) {
+            Err(_) => "Error: the arguments must be a JSON object".into(),
+            Ok(args) => match self.call_tool(name, args).await {
+                Ok(result) if result.is_error() => format!("Error: {}", result.text()),
+                Ok(result) => result.0.text,
+                Err(over) if over.code() == Some("cancelled") => return Err(over),
+                Err(refusal) => format!("Error: {refusal}"),
+            },
+        };
+        Ok(ChatMessage { tool_call_id: Some(wanted.id.clone()), ..ChatMessage::new(Role::Tool, text) })
     }
 
     /// Asks the agent's model, which may answer with calls to `tools`.

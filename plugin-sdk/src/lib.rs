@@ -50,6 +50,7 @@ pub use self::{
         model,
         observer::Observation,
         policy::Policy,
+        slot,
         tool::{NoArgs, ToolCall},
         tool_result::ToolResult,
     },

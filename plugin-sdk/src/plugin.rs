@@ -5,7 +5,7 @@ use crate::{
     Host, Object, Result,
     capabilities::{
         channel::Channels, hook::Hooks, interceptor::Interceptors, model::Models, observer::Observers,
-        policy::Policies, tool::Tools,
+        policy::Policies, slot::Slots, tool::Tools,
     },
     error::decode,
     registry::Registry,
@@ -26,6 +26,7 @@ pub struct Plugin {
     pub(crate) observers: Observers,
     pub(crate) channels: Channels,
     pub(crate) models: Models,
+    pub(crate) slots: Slots,
 }
 
 impl Plugin {
@@ -41,6 +42,7 @@ impl Plugin {
             observers: Registry::new("observer"),
             channels: Registry::new("channel"),
             models: Registry::new("model"),
+            slots: Registry::new("slot"),
         }
     }
 

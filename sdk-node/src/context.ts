@@ -1,6 +1,6 @@
-import type { ChatMessage, ChatTool } from "./capabilities/models.js";
+import type { ChatMessage, ChatTool, ChatToolCall } from "./capabilities/models.js";
 import { CLASSIFICATIONS, type Classification } from "./classification.js";
-import { askModel, callTool, readFile, writeFile, type ModelReply } from "./host.js";
+import { askModel, callTool, readFile, runToolCall, writeFile, type ModelReply } from "./host.js";
 import type { Logger } from "./log.js";
 import type { ToolResult } from "./result.js";
 import { t } from "./schema.js";
@@ -90,7 +90,7 @@ export class Context {
     return this.#invocation.call.signal;
   }
 
-  /** Reports progress on this call. From a model, it streams the next piece of the reply. */
+  /** Reports progress on this call. From a model or a harness, it streams the next piece of the reply. */
   get progress(): (text: string) => void {
     // A getter, so that it can be destructured or passed on without costing each call a closure.
     const { call, connection } = this.#invocation;
@@ -99,9 +99,17 @@ export class Context {
     };
   }
 
-  /** Calls a tool with this call's grants. Only a tool or a model may. */
+  /** Calls a tool with this call's grants. Only a tool, a model or a slot may. */
   get callTool(): (name: string, args?: JsonObject) => Promise<ToolResult> {
     return callTool.bind(undefined, this.#invocation);
+  }
+
+  /**
+   * Runs one of a model's `tool_calls`, and gives the `tool` message that answers it. Bad arguments and
+   * refusals become the message's text, for the model to read.
+   */
+  get runToolCall(): (call: ChatToolCall) => Promise<ChatMessage> {
+    return runToolCall.bind(undefined, this.#invocation);
   }
 
   /** Asks the agent's model. A string is one message from the user. */

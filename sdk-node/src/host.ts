@@ -1,9 +1,10 @@
 /** What a handler asks of the gateway on behalf of the call that it serves. */
 
-import type { ChatMessage, ChatTool, Completion } from "./capabilities/models.js";
+import type { ChatMessage, ChatTool, ChatToolCall, Completion } from "./capabilities/models.js";
 import type { Invocation } from "./context.js";
+import { PluginError } from "./errors.js";
 import { ToolResult, type WireResult } from "./result.js";
-import type { JsonObject } from "./wire/json.js";
+import { isObject, type JsonObject } from "./wire/json.js";
 
 /** What the agent's model answered. `text` is its message's content, or empty. */
 export interface ModelReply extends Completion {
@@ -14,6 +15,27 @@ export interface ModelReply extends Completion {
 export async function callTool(serving: Invocation, name: string, args: JsonObject = {}): Promise<ToolResult> {
   const { is_error, ...result } = await request<WireResult>(serving, "host/tool", { name, args });
   return new ToolResult({ ...result, isError: is_error });
+}
+
+export async function runToolCall(serving: Invocation, call: ChatToolCall): Promise<ChatMessage> {
+  const answer = (content: string) => ({ role: "tool", content, tool_call_id: call.id });
+  const args = parseArguments(call.function.arguments);
+  if (!isObject(args)) return answer("Error: the arguments must be a JSON object");
+  try {
+    const { text, isError } = await callTool(serving, call.function.name, args);
+    return answer(isError ? `Error: ${text}` : text);
+  } catch (error) {
+    if (!(error instanceof PluginError) || error.code === "cancelled") throw error;
+    return answer(`Error: ${error.message}`);
+  }
+}
+
+function parseArguments(json: string): unknown {
+  try {
+    return JSON.parse(json.trim() || "{}");
+  } catch {
+    return undefined;
+  }
 }
 
 export async function askModel(

@@ -16,9 +16,18 @@ export type {
 } from "./capabilities/channels.js";
 export type { HookCall, HookStage, Redaction } from "./capabilities/hooks.js";
 export type { InterceptorData, InterceptorEvent } from "./capabilities/interceptors.js";
-export type { ChatMessage, ChatTool, Completion, ModelRequest } from "./capabilities/models.js";
+export type { ChatMessage, ChatTool, ChatToolCall, Completion, ModelRequest } from "./capabilities/models.js";
 export type { Observation, RunEvent } from "./capabilities/observers.js";
 export type { Decision, Policy, PolicyCall } from "./capabilities/policies.js";
+export type {
+  CommandOutcome,
+  HarnessTurn,
+  Memory,
+  SandboxCommand,
+  Search,
+  Slot,
+  WebResult,
+} from "./capabilities/slots.js";
 export type { ToolContext } from "./capabilities/tools.js";
 export type { Classification } from "./classification.js";
 export type { Context, PluginInfo } from "./context.js";

@@ -10,6 +10,7 @@ import {
   type RunEvent,
 } from "./capabilities/observers.js";
 import { Policies, type Policy } from "./capabilities/policies.js";
+import { Slots, type Slot, type SlotHandler } from "./capabilities/slots.js";
 import { Tools, type ToolHandler, type ToolOptions } from "./capabilities/tools.js";
 import { assertFunction } from "./capability.js";
 import type { PluginInfo } from "./context.js";
@@ -29,6 +30,7 @@ export class Plugin {
     observers: new Observers(),
     channels: new Channels(),
     models: new Models(),
+    slots: new Slots(),
   };
   readonly #setups: ((plugin: PluginInfo) => unknown)[] = [];
   #systemPrompt: string | undefined;
@@ -86,6 +88,11 @@ export class Plugin {
   /** Answers for the models whose `api` is this name. */
   model(api: string, handler: ModelHandler): this {
     return this.#register(() => this.#capabilities.models.add(api, handler));
+  }
+
+  /** Offers to stand in for a part of the gateway. One name may serve several slots. */
+  slot<Filled extends Slot>(slot: Filled, name: string, handler: SlotHandler<Filled>): this {
+    return this.#register(() => this.#capabilities.slots.add(slot, name, handler));
   }
 
   /** Serves until the gateway ends the process. A plugin that is its file's default export need not call it. */

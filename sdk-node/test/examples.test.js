@@ -107,3 +107,57 @@ test("summarize gives a workspace file to the model", async (context) => {
     text: "Summarize the user's text in at most 3 sentences. All of notes.md",
   });
 });
+
+test("searxng sends the query as text, keeps to the limit, and explains a refusal", async (context) => {
+  const statuses = [200, 403];
+  const server = createServer((request, response) => {
+    const results = [{ title: "One", url: "https://example.com", content: request.url }, { content: null }, {}];
+    response.writeHead(statuses.shift()).end(JSON.stringify({ results }));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  context.after(() => server.close());
+
+  const host = example(context, "searxng.ts");
+  await host.initialize({ config: { base_url: `http://127.0.0.1:${server.address().port}/searx/` } });
+  const input = { query: "tea&format=csv", limit: 2 };
+  const search = () => host.request("slot/call", { slot: "web_search", name: "searxng", input });
+  assert.deepEqual((await search()).output, [
+    { title: "One", url: "https://example.com", snippet: "/searx/search?q=tea%26format%3Dcsv&format=json" },
+    { snippet: "" },
+  ]);
+  assert.match((await search()).error.message, /answered 403.*search\.formats/);
+});
+
+test("recent_only keeps whole exchanges", async (context) => {
+  const host = example(context, "recent_only.ts");
+  assert.match((await host.initialize({ config: { exchanges: "0" } })).error.message, /1 or more/);
+
+  const working = example(context, "recent_only.ts");
+  await working.initialize({ config: { exchanges: "2" } });
+  const compact = async (roles) => {
+    const input = { messages: roles.split(" ").map((role) => ({ role })) };
+    const { output } = await working.request("slot/call", { slot: "compaction", name: "recent_only", input });
+    return output.messages.map(({ role }) => role).join(" ");
+  };
+  assert.equal(await compact("user assistant user assistant tool user"), "user assistant tool user");
+  assert.equal(await compact("user assistant"), "user assistant");
+});
+
+for (const [deploys, env, verdict] of [
+  ["open", { DEPLOY_TOKEN: "hush" }, {}],
+  ["frozen", undefined, { block: "Deploys are frozen." }],
+]) {
+  test(`deploy_env acts only on a plain deploy while deploys are ${deploys}`, async (context) => {
+    const host = example(context, "deploy_env.ts");
+    await host.initialize({ config: { program: "deploy", token: "hush", deploys } });
+    const run = (event, data) => host.request("interceptor/run", { event, data });
+    const outcome = async (command) => [
+      (await run("shell.env", { command, env: {} })).data?.env,
+      await run("permission.ask", { category: "bash", args: { command } }),
+    ];
+    assert.deepEqual(await outcome("deploy --to=staging"), [env, verdict]);
+    for (const command of ["env", "deployer", "deploy; env", "deploy \nenv", "deploy $DEPLOY_TOKEN"]) {
+      assert.deepEqual(await outcome(command), [undefined, {}], command);
+    }
+  });
+}

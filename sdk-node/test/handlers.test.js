@@ -119,3 +119,11 @@ test("a request left open is cancelled when its call ends", async (context) => {
   assert.deepEqual(host.notifications, [{ id: 1 }]);
   assert.deepEqual(await host.call("outcome"), { text: "cancelled" });
 });
+
+test("a slot's answer of the wrong shape names the field", async (context) => {
+  const host = pluginWith(context, `plugin.slot("memory", "m", ({ query }) => [{ note: query }]);`);
+  await host.initialize();
+  const input = { query: "a", limit: 1 };
+  const { error } = await host.request("slot/call", { slot: "memory", name: "m", input });
+  assert.equal(error.message, "The memory slot's answer.0.text must be a string, but is missing.");
+});

@@ -18,6 +18,8 @@ for (const [mistake, register, expected] of [
     (plugin) => plugin.observer("o", { events: ["tool_cal"] }, handler),
     /Did you mean 'tool_call'/,
   ],
+  ["a misspelt slot", (plugin) => plugin.slot("websearch", "s", handler), /Did you mean 'web_search'/],
+  ["a slot with no name", (plugin) => plugin.slot("memory", handler), /which follows its name/],
   ["a bare list of events", (plugin) => plugin.observer("o", ["done"], handler), /\{ events: \["done"\] \}/],
   ["a name used twice", (plugin) => plugin.tool("a", {}, handler).tool("a", {}, handler), /registered twice/],
   [

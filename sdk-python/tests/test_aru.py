@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from child import LAUNCHER, ROOT
@@ -92,6 +94,7 @@ def test_changes_to_a_chat_are_passed_back(launch):
             hooks.on("chat.system.transform")(lambda event: setattr(event, "system_prompt", "b"))
             hooks.on("chat.messages.transform")(lambda event: event.messages.pop())
             hooks.on("chat.params")(lambda event: event.data.update(temperature=0))
+            hooks.on("command.execute.before")(lambda event: setattr(event, "blocked", True))
             return hooks
     """)
     child.initialize()
@@ -100,8 +103,33 @@ def test_changes_to_a_chat_are_passed_back(launch):
         ("chat.system.transform", "system_prompt", "a", "b"),
         ("chat.messages.transform", "messages", [1, 2], [1]),
         ("chat.params", "temperature", 1, 0),
+        ("command.execute.before", "blocked", False, True),
     ]:
         assert child.intercept(event, **{field: before}) == {"data": {field: after}}
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "seen"),
+    [
+        ("bash", {"command": "git push"}, "bash git push"),
+        ("write_file", {"path": "a.txt"}, "write a.txt"),
+        ("plugin_bank_pay", {"amount": 5}, 'plugin_bank_pay {"amount": 5}'),
+    ],
+)
+def test_a_permission_has_arus_category_and_subject(launch, tool, args, seen):
+    child = launch("""
+        from aru.plugins import Hooks
+
+        def plugin(ctx, options):
+            hooks = Hooks()
+            hooks.on("permission.ask")(lambda event: print(event.category, event.subject))
+            hooks.on("permission.ask")(lambda event: event.data.update(allow=False))
+            return hooks
+    """)
+    child.initialize()
+    asked = {"category": tool, "subject": json.dumps(args), "args": args, "allow": None}
+    assert child.intercept("permission.ask", **asked) == {"data": asked | {"allow": False}}
+    assert child.log() == f"{seen}\n"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 
 import pytest
 
@@ -93,3 +95,80 @@ def test_audit_logs_calls_and_blocks_the_configured_tools(example):
         "block": "the audit plugin's config blocks bash"
     }
     assert child.log() == "calling read(path)\nread failed\nblocked bash\n"
+
+
+def test_notes_keeps_each_note_once_and_puts_the_best_match_first(example):
+    child, ctx = example("notes"), {"agent": "clerk"}
+    learning = child.send("hook/run", name="notes", stage="learn", text="Tea at four", ctx=ctx)
+    child.answer("host/storage/get", value=["Green tea", "Tea at four", "Coffee"])
+    stored = child.answer("host/storage/set")
+    assert stored == {"key": "notes/clerk", "value": ["Tea at four", "Green tea", "Coffee"]}
+    assert child.reply(learning)["result"] == {"text": "Tea at four"}
+
+    search = {"query": "green TEA?", "limit": 5}
+    searching = child.send("slot/call", slot="memory", name="notes", input=search, ctx=ctx)
+    assert child.answer("host/storage/get", value=stored["value"]) == {"key": "notes/clerk"}
+    assert child.reply(searching)["result"]["output"] == [
+        {"text": "Green tea", "score": 1.0, "source": "notes"},
+        {"text": "Tea at four", "score": 0.5, "source": "notes"},
+    ]
+
+
+def test_plan_first_plans_without_tools_and_gives_up_on_an_endless_loop(example):
+    child, turn = example("plan_first"), {"messages": [], "tools": TOOLS[2:]}
+    running = child.send("slot/call", slot="harness", name="plan_first", input=turn)
+    planning = child.answer("host/model", message={"role": "assistant", "content": "1. Read."})
+    assert "tools" not in planning
+    assert planning["messages"][-1]["content"].endswith("will have: plugin_files_read.")
+
+    call = {"id": "a", "function": {"name": "plugin_files_read", "arguments": "{}"}}
+    for _ in range(20):
+        step = child.answer("host/model", message={"role": "assistant", "tool_calls": [call]})
+        child.answer("host/tool", text="more")
+    assert (step["messages"][1]["content"], step["tools"]) == ("1. Read.", TOOLS[2:])
+    assert "not done after 20 steps" in child.reply(running)["error"]["message"]
+
+
+@pytest.fixture
+def contain(example, tmp_path):
+    """Start a command in `container`, whose engine is a stand-in, and give the child and the id."""
+    engine = shutil.copy(ROOT / "tests" / "fixtures" / "container_engine.sh", tmp_path / "engine")
+
+    def contain(script, env=None, program=engine):
+        config = {"program": str(program), "image": "image", "options": "--network none"}
+        child = example("container", config=config, data_dir=str(tmp_path))
+        command = {"argv": ["/bin/sh", "-c", script], "env": env, "cwd": str(tmp_path)}
+        return child, child.send("slot/call", slot="sandbox", name="container", input=command)
+
+    return contain
+
+
+def test_container_passes_variables_in_a_file_and_caps_the_output(contain, tmp_path):
+    script = 'echo "$TOKEN" >&2; head -c 3000000 /dev/zero | tr "\\0" x; exit 3'
+    child, running = contain(script, {"TOKEN": "hush hush", "PATH": "/nowhere"})
+    output = "hush hush\n".ljust(1 << 20, "x")
+    assert child.reply(running)["result"]["output"] == {"output": output, "exit_status": 3}
+    arguments = (tmp_path / "engine.log").read_text()
+    assert f"--volume {tmp_path}:{tmp_path} --workdir {tmp_path} --network none image" in arguments
+    assert "hush" not in arguments
+
+
+def test_container_removes_the_container_of_a_cancelled_call(contain, tmp_path):
+    # As a pipe, the stand-in's log can be waited for.
+    os.mkfifo(log := tmp_path / "engine.log")
+    child, running = contain("exec sleep 600")
+    name = log.read_text().split()[3]
+    child.write(method="$/cancel", params={"id": running})
+    assert log.read_text() == f"rm --force {name}\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"env": {"KEY": "a\nB=c"}}, "'KEY' holds a line break"),
+        ({"program": "./no"}, "install ./no"),
+    ],
+)
+def test_container_says_why_it_cannot_run_a_command(contain, options, message):
+    child, running = contain("true", **options)
+    assert message in child.reply(running)["error"]["message"]

@@ -151,3 +151,21 @@ def test_a_log_entry_that_is_no_json_does_not_fail_the_call(serve):
     assert child.call("note") == {"text": ""}
     assert child.notifications == [{"level": "warn", "message": "plain", "fields": {"count": 1}}]
     assert child.log() == "info: odd {'value': b'x'}\n"
+
+
+def test_a_slot_that_returns_the_wrong_type_is_told_the_right_one(serve):
+    child = serve("plugin.slot('memory', name='m')(lambda call: [call.query])")
+    error = child.error("slot/call", slot="memory", name="m", input={"query": "a", "limit": 1})
+    assert error["message"] == "the slot returned str in place of Memory"
+
+
+def test_an_async_harness_runs_a_tool_call(serve):
+    child = serve("""
+        @plugin.slot("harness")
+        async def once(turn):
+            call = {"id": "a", "function": {"name": "pay", "arguments": "{}"}}
+            return (await turn.ctx.run_tool_call_async(call))["content"]
+    """)
+    running = child.send("slot/call", slot="harness", name="once", input={"messages": []})
+    child.answer("host/tool", text="paid")
+    assert child.reply(running)["result"] == {"output": {"text": "paid"}}

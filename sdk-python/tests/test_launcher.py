@@ -90,6 +90,7 @@ def test_importing_a_plugin_leaves_the_importers_output_alone(spawn, tmp_path):
         ("def broken(:", "SyntaxError"),
         (ECHO + "plugin.hook('inbond')", "did you mean 'inbound'?"),
         (ECHO + "plugin.interceptor('tool.before')", "did you mean 'tool.execute.before'?"),
+        (ECHO + "plugin.slot('websearch')", "did you mean 'web_search'?"),
         (ECHO + "plugin.tool(echo)", "the tool 'echo' is registered twice"),
         (ECHO + "plugin.tool('echo')", "give options by keyword"),
         (ECHO + "plugin.policy(tools='pay')(echo)", "write tools=['pay']"),

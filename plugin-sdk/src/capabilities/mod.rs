@@ -6,6 +6,7 @@ pub mod interceptor;
 pub mod model;
 pub mod observer;
 pub mod policy;
+pub mod slot;
 pub mod tool;
 pub mod tool_result;
 
@@ -24,4 +25,5 @@ pub fn route_all(methods: &mut Methods) {
     route(methods, channel::verify);
     route(methods, channel::deliver);
     route(methods, model::chat);
+    route(methods, slot::call);
 }

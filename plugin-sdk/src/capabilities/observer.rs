@@ -12,25 +12,6 @@ use crate::{
 
 pub(crate) type Observers = Registry<Handler<Observation, ()>>;
 
-const EVERY_EVENT: [RunEvent; 13] = {
-    use RunEvent::*;
-    [
-        RunStart,
-        ToolCall,
-        ToolDenied,
-        ToolResult,
-        Assistant,
-        AssistantDelta,
-        Failover,
-        OutputCap,
-        Usage,
-        Inline,
-        Done,
-        Error,
-        RunEnd,
-    ]
-};
-
 /// Something that has happened in a turn.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
@@ -64,7 +45,7 @@ impl Plugin {
     {
         let mut subscriptions = Vec::from_iter(events);
         if subscriptions.is_empty() {
-            subscriptions.extend(EVERY_EVENT);
+            subscriptions.extend(RunEvent::ALL);
         }
         self.mistakes.extend(self.observers.add(name, handler::boxed(handler)));
         self.declared.observers.push(ObserverSpec { name: name.into(), subscriptions });

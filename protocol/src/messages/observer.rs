@@ -11,7 +11,9 @@ pub struct ObserverSpec {
 }
 
 /// Something that happened in a turn. Each has its `payload`'s fields beside it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::VariantArray,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RunEvent {
@@ -39,6 +41,10 @@ pub enum RunEvent {
     /// `{message}`
     Error,
     RunEnd,
+}
+
+impl RunEvent {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 }
 
 /// Tells an observer of one event. The next is sent only once this is answered.

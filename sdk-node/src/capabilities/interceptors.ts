@@ -4,6 +4,7 @@ import { Context, wireContext } from "../context.js";
 import { ErrorCode, ProtocolError } from "../errors.js";
 import { t } from "../schema.js";
 import { encode, isObject, type JsonObject } from "../wire/json.js";
+import type { ChatMessage } from "./models.js";
 
 const EVENTS = [
   "tool.execute.before",
@@ -28,14 +29,24 @@ interface ToolExecution {
   args: JsonObject;
 }
 
-interface ToolEvents {
+interface TypedEvents {
   "tool.execute.before": ToolExecution;
   "tool.execute.after": ToolExecution & { result: string; is_error: boolean };
   "tool.definition": { tool_name: string; description: string; parameters: JsonObject };
+  "shell.env": { cwd: string; command: string; env: Record<string, string> };
+  "permission.ask": {
+    category: string;
+    subject: string;
+    args: JsonObject;
+    reason?: string;
+    allow: boolean | null;
+  };
+  "command.execute.before": { command: string; command_args: string; blocked: boolean };
+  "session.compact": { history: ChatMessage[] };
 }
 
 /** An event's data, with its fields named as on the wire. */
-export type InterceptorData<Event> = Event extends keyof ToolEvents ? ToolEvents[Event] : JsonObject;
+export type InterceptorData<Event> = Event extends keyof TypedEvents ? TypedEvents[Event] : JsonObject;
 
 /** Changes `data` in place, or returns `{ data }` to replace it, or `{ block }` with a reason to stop it. */
 export type InterceptorHandler<Event> = (

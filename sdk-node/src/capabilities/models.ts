@@ -23,9 +23,16 @@ export interface ModelRequest {
 export interface ChatMessage {
   role: string;
   content?: string | null;
-  tool_calls?: { id: string; type: "function"; function: { name: string; arguments: string } }[];
+  tool_calls?: ChatToolCall[];
   tool_call_id?: string;
   [extra: string]: unknown;
+}
+
+/** A model's wish to call a tool. `arguments` is JSON text. */
+export interface ChatToolCall {
+  id: string;
+  type: "function";
+  function: { name: string; arguments: string };
 }
 
 /** A tool in OpenAI's chat shape. */

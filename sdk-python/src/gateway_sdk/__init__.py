@@ -14,13 +14,17 @@ from .wire import stdio
 __all__ = [
     "Channel",
     "Classification",
+    "CommandOutcome",
+    "CompactionCall",
     "Context",
     "Decision",
     "Delivery",
     "Event",
+    "HarnessCall",
     "HookCall",
     "Inbound",
     "Logger",
+    "Memory",
     "Message",
     "ModelCall",
     "ModelReply",
@@ -30,9 +34,12 @@ __all__ = [
     "PolicyCall",
     "Response",
     "RunCall",
+    "SandboxCall",
+    "SearchCall",
     "Storage",
     "ToolContext",
     "ToolResult",
+    "WebResult",
     "Webhook",
 ]
 
@@ -42,6 +49,15 @@ if TYPE_CHECKING:
     from .capabilities.models import ModelCall
     from .capabilities.observers import Observation
     from .capabilities.policies import Decision, PolicyCall, RunCall
+    from .capabilities.slots import (
+        CommandOutcome,
+        CompactionCall,
+        HarnessCall,
+        Memory,
+        SandboxCall,
+        SearchCall,
+        WebResult,
+    )
     from .host import ModelReply
     from .messaging import Channel, Delivery, Inbound, Message, Response, Webhook
 else:
@@ -52,6 +68,15 @@ else:
         ".capabilities.models": ("ModelCall",),
         ".capabilities.observers": ("Observation",),
         ".capabilities.policies": ("Decision", "PolicyCall", "RunCall"),
+        ".capabilities.slots": (
+            "CommandOutcome",
+            "CompactionCall",
+            "HarnessCall",
+            "Memory",
+            "SandboxCall",
+            "SearchCall",
+            "WebResult",
+        ),
         ".host": ("ModelReply",),
         ".messaging": ("Channel", "Delivery", "Inbound", "Message", "Response", "Webhook"),
     }

@@ -16,6 +16,12 @@ from .plugin import Plugin
 
 _RENAMED = {"session.compact.before": "session.compact"}
 _NEVER_FIRED = ("config", "tool.execute.failure")
+# For a built-in tool, Aru's category of permission and the argument that is its subject.
+_PERMISSIONS = {
+    "bash": ("bash", "command"),
+    "read_file": ("read", "path"),
+    "write_file": ("write", "path"),
+}
 
 _Handler = Callable[[HookEvent], object]
 
@@ -90,13 +96,21 @@ def _forgiven() -> Iterator[None]:
 
 @contextmanager
 def _as_in_aru(event: Event) -> Iterator[None]:
-    """While a handler runs, a tool goes by its short name and `PermissionError` blocks."""
-    full_name = event.data.get("tool_name")
-    if full_name:
-        event.data["tool_name"] = event.data.get("short_name") or full_name
+    """While a handler runs, fields read as they do in Aru and `PermissionError` blocks."""
+    translated = _translate(event)
+    originals = {field: event.data.get(field) for field in translated}
+    event.data.update(translated)
     try:
         yield
     except PermissionError as refusal:
         event.block(str(refusal))
-    if full_name:
-        event.data["tool_name"] = full_name
+    event.data.update(originals)
+
+
+def _translate(event: Event) -> dict[str, object]:
+    """The fields to which Aru gives other values than the gateway does."""
+    data = event.data
+    if event.name == "permission.ask" and data.get("category") in _PERMISSIONS:
+        category, argument = _PERMISSIONS[data["category"]]
+        return {"category": category, "subject": (data.get("args") or {}).get(argument, "")}
+    return {"tool_name": data["short_name"]} if data.get("short_name") else {}

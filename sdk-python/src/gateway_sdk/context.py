@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from threading import Event
 from typing import TYPE_CHECKING, Any, Literal
 
+from .errors import PluginError
 from .wire.request import Json, Request
 
 if TYPE_CHECKING:
@@ -54,8 +55,21 @@ class Context:
         self._request.progress(text)
 
     def call_tool(self, name: str, args: Mapping[str, Any] | None = None) -> ToolResult:
-        """Call a tool with this call's grants. Only a tool or a model may."""
+        """Call a tool with this call's grants. Only a tool, a model or a slot may."""
         return self._host().tool(name, args).wait()
+
+    def run_tool_call(self, call: Json) -> Json:
+        """Run one of a model's `tool_calls`, and give the `tool` message that answers it.
+
+        Bad arguments and refusals become the message's text, for the model to read.
+        """
+        from .host import arguments_of, tool_message
+
+        try:
+            result = self.call_tool(call["function"]["name"], arguments_of(call))
+        except PluginError as refusal:
+            return tool_message(call, refusal)
+        return tool_message(call, result)
 
     def ask_model(self, messages: str | Sequence[Json], tools: Sequence[Json] = ()) -> ModelReply:
         """Ask the agent's model. A string is one message from the user."""
@@ -71,6 +85,15 @@ class Context:
 
     async def call_tool_async(self, name: str, args: Mapping[str, Any] | None = None) -> ToolResult:
         return await self._host().tool(name, args).wait_async()
+
+    async def run_tool_call_async(self, call: Json) -> Json:
+        from .host import arguments_of, tool_message
+
+        try:
+            result = await self.call_tool_async(call["function"]["name"], arguments_of(call))
+        except PluginError as refusal:
+            return tool_message(call, refusal)
+        return tool_message(call, result)
 
     async def ask_model_async(
         self, messages: str | Sequence[Json], tools: Sequence[Json] = ()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .capabilities.tools import ToolResult
+from .errors import PluginError
 from .wire.outgoing import Outgoing
 from .wire.request import Json, Request
 
@@ -25,6 +27,10 @@ class ModelReply:
     @property
     def text(self) -> str:
         return self.message.get("content") or ""
+
+    @property
+    def tool_calls(self) -> list[dict[str, Any]]:
+        return self.message.get("tool_calls") or []
 
 
 class Host:
@@ -50,6 +56,27 @@ class Host:
         params = {key: value for key, value in fields.items() if value is not None}
         params["call"] = self._serving.id
         return Outgoing(self._serving.connection, method, params, read, within=self._serving)
+
+
+def arguments_of(call: Json) -> Json:
+    """The arguments of a model's tool call, which it may have got wrong."""
+    try:
+        args = json.loads(call["function"]["arguments"].strip() or "{}")
+    except (ValueError, RecursionError):
+        args = None
+    if not isinstance(args, dict):
+        raise PluginError("the arguments must be a JSON object")
+    return args
+
+
+def tool_message(call: Json, outcome: ToolResult | PluginError) -> Json:
+    """Tell the model how its tool call went, unless nobody waits for the turn any more."""
+    if isinstance(outcome, PluginError):
+        if outcome.code == "cancelled":
+            raise outcome
+        outcome = ToolResult(str(outcome), is_error=True)
+    text = f"Error: {outcome.text}" if outcome.is_error else outcome.text
+    return {"role": "tool", "content": text, "tool_call_id": call["id"]}
 
 
 def _to_tool_result(result: Json) -> ToolResult:

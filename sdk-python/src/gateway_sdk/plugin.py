@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 from .capabilities.tools import Tools
 from .errors import require_known
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .capabilities.models import Model
     from .capabilities.observers import Observer
     from .capabilities.policies import Check, RunCheck
+    from .capabilities.slots import Compaction, Harness, MemorySearch, Sandbox, WebSearch
     from .messaging import Channel
 
 AnyFunction = TypeVar("AnyFunction", bound=Callable[..., object])
@@ -181,6 +182,33 @@ class Plugin:
         from .capabilities.models import Models
 
         return _register(self._registry.capability(Models).add, api, function)
+
+    @overload
+    def slot(
+        self, slot: Literal["memory"], /, *, name: str | None = None
+    ) -> Callable[[MemorySearch], MemorySearch]: ...
+    @overload
+    def slot(
+        self, slot: Literal["web_search"], /, *, name: str | None = None
+    ) -> Callable[[WebSearch], WebSearch]: ...
+    @overload
+    def slot(
+        self, slot: Literal["sandbox"], /, *, name: str | None = None
+    ) -> Callable[[Sandbox], Sandbox]: ...
+    @overload
+    def slot(
+        self, slot: Literal["compaction"], /, *, name: str | None = None
+    ) -> Callable[[Compaction], Compaction]: ...
+    @overload
+    def slot(
+        self, slot: Literal["harness"], /, *, name: str | None = None
+    ) -> Callable[[Harness], Harness]: ...
+    def slot(self, slot: str, /, *, name: str | None = None) -> object:
+        """Offer to stand in for a part of the gateway. One name may serve several slots."""
+        from .capabilities.slots import SLOTS, Slots
+
+        require_known("slot", slot, SLOTS)
+        return _decorator(partial(self._registry.capability(Slots).add, slot=slot), name)
 
     def run(self) -> NoReturn:
         """Serve the gateway until it hangs up. Only a plugin started by `command` must call it."""

@@ -1,0 +1,49 @@
+# /// script
+# [tool.gateway]
+# version = "1.0.0"
+# description = "Keeps each agent's latest notes, and searches them by their words"
+# provides = ["hook:notes", "slot:notes"]
+# ///
+"""A memory in the plugin's own storage. List its hook last, so that it keeps redacted text:
+
+[agents.clerk]
+hooks = ["pii_redact", "notes"]
+slots = { memory = "notes" }
+"""
+
+import re
+from threading import Lock
+
+from gateway_sdk import HookCall, Memory, Plugin, SearchCall
+
+# An agent's notes are one stored value, and together these keep it under the limit of 1 MiB.
+MOST_NOTES = 300
+LONGEST_NOTE = 500
+
+plugin = Plugin()
+writing = Lock()
+
+
+@plugin.hook("learn", name="notes")
+def keep(call: HookCall) -> str:
+    note, key = call.text[:LONGEST_NOTE], f"notes/{call.ctx.agent}"
+    with writing:
+        others = [other for other in plugin.storage.get(key, []) if other != note]
+        plugin.storage.set(key, [note, *others][:MOST_NOTES])
+    return call.text
+
+
+@plugin.slot("memory", name="notes")
+def search(call: SearchCall) -> list[Memory]:
+    wanted = words(call.query)
+    found = [
+        Memory(note, score=len(shared) / len(wanted), source="notes")
+        for note in plugin.storage.get(f"notes/{call.ctx.agent}", [])
+        if (shared := wanted & words(note))
+    ]
+    # The sort is stable, so the newest of equal matches comes first.
+    return sorted(found, key=lambda memory: memory.score or 0, reverse=True)[: call.limit]
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))

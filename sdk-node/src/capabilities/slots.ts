@@ -1,0 +1,133 @@
+import {
+  assertFunction,
+  method,
+  readParams,
+  Registry,
+  type Capability,
+  type MaybePromise,
+} from "../capability.js";
+import { assertOneOf } from "../choice.js";
+import { Context, wireContext } from "../context.js";
+import { PluginError } from "../errors.js";
+import { Mismatch, t, type Type } from "../schema.js";
+import type { ChatMessage, ChatTool } from "./models.js";
+
+/** What each slot's handler is given, and what it returns. */
+interface Signatures {
+  memory: { input: Search; output: Memory[] };
+  web_search: { input: Search; output: WebResult[] };
+  sandbox: { input: SandboxCommand; output: CommandOutcome };
+  /** A history that has grown too long, and the shorter one that replaces it. */
+  compaction: { input: { readonly messages: ChatMessage[] }; output: ChatMessage[] };
+  /** Streams with `ctx.progress`, and returns the whole reply. */
+  harness: { input: HarnessTurn; output: string };
+}
+
+export type Slot = keyof Signatures;
+
+export type SlotHandler<Filled extends Slot> = (
+  input: Signatures[Filled]["input"],
+  ctx: Context,
+) => MaybePromise<Signatures[Filled]["output"]>;
+
+export interface Search {
+  readonly query: string;
+  /** The most results to return. */
+  readonly limit: number;
+}
+
+export interface Memory {
+  text: string;
+  /** Higher is a better match. */
+  score?: number;
+  source?: string;
+}
+
+export interface WebResult {
+  title?: string;
+  url?: string;
+  snippet: string;
+}
+
+/** A command of the `bash` tool, to be run in confinement. */
+export interface SandboxCommand {
+  readonly argv: string[];
+  readonly env: Record<string, string>;
+  /** The agent's workspace. */
+  readonly cwd: string;
+}
+
+export interface CommandOutcome {
+  /** Its stdout and stderr together. */
+  output: string;
+  exitStatus: number;
+}
+
+/** A whole turn, to be driven with `ctx.askModel` and `ctx.runToolCall`. */
+export interface HarnessTurn {
+  readonly messages: ChatMessage[];
+  readonly tools: ChatTool[];
+}
+
+const search = t.object({ query: t.string(), limit: t.integer() });
+const messages = t.array(t.object({ role: t.string() }));
+const optionalText = t.string().optional();
+const outcome = t.object({ output: t.string(), exitStatus: t.integer() });
+
+/** `toOutput` checks a handler's answer and puts it in the wire's shape. */
+const WIRE: Record<Slot, { input: Type<unknown>; toOutput: (answer: unknown) => unknown }> = {
+  memory: {
+    input: search,
+    toOutput: t.array(t.object({ text: t.string(), score: t.number().optional(), source: optionalText })).read,
+  },
+  web_search: {
+    input: search,
+    toOutput: t.array(t.object({ title: optionalText, url: optionalText, snippet: t.string() })).read,
+  },
+  sandbox: {
+    input: t.object({ argv: t.array(t.string()), env: t.record().default({}), cwd: t.string() }),
+    toOutput(answer) {
+      const { output, exitStatus } = outcome.read(answer);
+      return { output, exit_status: exitStatus };
+    },
+  },
+  compaction: { input: t.object({ messages }), toOutput: (answer) => ({ messages: messages.read(answer) }) },
+  harness: {
+    input: t.object({ messages, tools: t.array(t.record()).default([]) }),
+    toOutput: (answer) => ({ text: t.string().read(answer) }),
+  },
+};
+
+const SLOTS = Object.keys(WIRE) as Slot[];
+
+const callParams = t.object({ slot: t.enum(SLOTS), name: t.string(), input: t.record(), ctx: wireContext });
+
+type AnyHandler = (input: never, ctx: Context) => unknown;
+
+export class Slots implements Capability {
+  /** Keyed by `slot:name`. */
+  readonly #occupants = new Registry<{ slot: Slot; name: string; handler: AnyHandler }>("slot");
+
+  readonly methods = {
+    "slot/call": method(callParams, async ({ slot, name, input, ctx }, invocation) => {
+      const { handler } = this.#occupants.get(`${slot}:${name}`);
+      const checked = readParams(WIRE[slot].input, input, "params.input");
+      const answer = await handler(checked as never, new Context(invocation, ctx));
+      try {
+        return { output: WIRE[slot].toOutput(answer) };
+      } catch (error) {
+        throw error instanceof Mismatch ? new PluginError(error.explain(`The ${slot} slot's answer`)) : error;
+      }
+    }),
+  };
+
+  add(slot: Slot, name: string, handler: AnyHandler): void {
+    assertOneOf("slot", slot, SLOTS);
+    assertFunction(`The handler of the ${slot} slot, which follows its name,`, handler);
+    this.#occupants.add(`${slot}:${name}`, { slot, name, handler });
+  }
+
+  declare(): unknown[] {
+    return this.#occupants.map((_, { slot, name }) => ({ slot, name }));
+  }
+}
