@@ -11,7 +11,7 @@ test: build node-sdk .venv/installed
 
 bench:
 	cargo build --workspace --locked --release
-	$(or $(CARGO_TARGET_DIR),target)/release/bench
+	$(or $(CARGO_TARGET_DIR),target)/release/bench $(BENCH)
 
 lint: node-sdk .venv/installed
 	cargo fmt --all --check

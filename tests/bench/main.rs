@@ -1,91 +1,34 @@
-//! `make bench`: what the sandbox adds to starting a plugin. The cases take turns, so that a drift in
-//! the machine's speed hits all alike, and every reply is checked.
+//! `bench [NAME…]` runs the named benchmarks, or all, and prints Markdown tables. In each, the cases take
+//! turns, so that a drift in the machine's speed hits all alike, and every reply is checked.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    process::{Command, Stdio},
-    time::{Duration, Instant},
-};
+mod instant_model;
+mod report;
+mod starts;
+mod turns;
 
-use gateway_tests::{Home, Server, binary, signal};
-use rustix::process::Signal;
-use serde_json::{Value, json};
-use tokio::time::sleep;
+use std::{env, process::ExitCode};
 
-const ROUNDS: usize = 300;
-/// Between cases, so that the work which follows one restart is not charged to the next.
-const PAUSE: Duration = Duration::from_millis(30);
-const REPLY: &str = "a pays 1.00";
+use futures_util::{FutureExt, future::LocalBoxFuture};
 
-fn arguments() -> Value {
-    json!({"amount": 1, "people": ["a"]})
-}
+type Run = fn() -> LocalBoxFuture<'static, ()>;
 
-/// From spawning the program directly to its first tool result.
-fn bare_start() -> Duration {
-    let (program, began) = (binary("bills"), Instant::now());
-    let mut child = Command::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-    let mut ask = |id: u8, method: &str, params: Value| {
-        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-        child.stdin.as_ref().unwrap().write_all(format!("{request}\n").as_bytes()).unwrap();
-        lines.next().unwrap().unwrap()
-    };
-    ask(1, "initialize", json!({"protocol_versions": [1], "name": "bills"}));
-    assert!(ask(2, "tool/call", json!({"name": "split_bill", "args": arguments()})).contains(REPLY));
-    let elapsed = began.elapsed();
-    child.kill().and_then(|()| child.wait()).unwrap();
-    elapsed
-}
-
-/// From SIGKILL of the plugin to the next good call over HTTP.
-async fn restart(plugin: &str, server: &Server) -> Duration {
-    let info = json!({"jsonrpc": "2.0", "id": 1, "method": "plugin.info", "params": {"name": plugin}});
-    let info = server.post("/rpc", info).await.body["result"].take();
-    assert_eq!(info["enforced"]["sandbox"], plugin == "sandboxed");
-    sleep(PAUSE).await;
-    let began = Instant::now();
-    signal(info["pid"].as_i64().unwrap().try_into().unwrap(), Signal::KILL);
-    assert_eq!(server.call(&format!("plugin_{plugin}_split_bill"), arguments()).await.text(), REPLY);
-    began.elapsed()
-}
-
-fn milliseconds_at(percentile: usize, samples: &mut [Duration]) -> f64 {
-    samples.sort();
-    samples[samples.len() * percentile / 100].as_secs_f64() * 1000.0
-}
+const BENCHMARKS: &[(&str, Run)] =
+    &[("starts", || starts::run().boxed_local()), ("turns", || turns::run().boxed_local())];
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() {
-    let home = Home::default();
-    for name in ["trusted", "sandboxed"] {
-        let manifest = json!({"name": name, "command": ["./bills"], "trust": name});
-        home.write(&format!("plugins/{name}/manifest.json"), manifest.to_string());
-        home.copy(binary("bills"), &format!("plugins/{name}/bills"));
+async fn main() -> ExitCode {
+    let chosen: Vec<_> = env::args().skip(1).collect();
+    let names: Vec<_> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no benchmark `{unknown}`; choose from {}", names.join(", "));
+        return ExitCode::from(2);
     }
-    // So that no restart is delayed for following the last one closely.
-    let server = home.config("limits.stable_after = '1ns'\nplugins.trusted.trust = 'trusted'").serve().await;
-    let [mut bare, mut trusted, mut sandboxed] = [const { Vec::new() }; 3];
-    for _ in 0..ROUNDS {
-        sleep(PAUSE).await;
-        bare.push(bare_start());
-        trusted.push(restart("trusted", &server).await);
-        sandboxed.push(restart("sandboxed", &server).await);
+    for (name, run) in BENCHMARKS {
+        if chosen.is_empty() || chosen.iter().any(|choice| choice == name) {
+            println!("## {name}\n");
+            run().await;
+            println!();
+        }
     }
-    server.stop().await;
-
-    let floor = milliseconds_at(50, &mut bare);
-    println!(
-        "| Case | Median | 95th percentile | Median less the bare start | Against the bare start |\n|---|---|---|---|---|"
-    );
-    for (case, mut samples) in
-        [("Bare start", bare), ("Restart, trusted", trusted), ("Restart, sandboxed", sandboxed)]
-    {
-        let (median, tail) = (milliseconds_at(50, &mut samples), milliseconds_at(95, &mut samples));
-        println!(
-            "| {case} | {median:.1} ms | {tail:.1} ms | {:.1} ms | {:.1} |",
-            median - floor,
-            median / floor
-        );
-    }
+    ExitCode::SUCCESS
 }
