@@ -19,6 +19,8 @@ mod host;
 mod package;
 mod sandbox;
 
+mod fetch;
+
 mod config;
 mod store;
 

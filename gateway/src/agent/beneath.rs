@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read, Write},
-    os::fd::OwnedFd,
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
     path::Path,
 };
 
@@ -34,8 +34,11 @@ impl Beneath<'_> {
         if bytes.len() > max_bytes { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
     }
 
-    /// Makes the folders above it too.
+    /// Makes the folders above it too. A file that has other names keeps its contents under those.
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        if self.file(OFlags::WRONLY).and_then(|file| file.metadata()).is_ok_and(|file| file.nlink() > 1) {
+            self.remove()?;
+        }
         self.file(OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?.write_all(bytes)
     }
 

@@ -10,7 +10,7 @@ use gateway_protocol::messages::Classification;
 use rustix::io::Errno;
 use uuid::Uuid;
 
-use super::beneath::Beneath;
+use super::{beneath::Beneath, ledger::Ledger};
 use crate::{
     dispatch::Caller,
     error::{Code, Error, Result},
@@ -38,31 +38,55 @@ impl<'a> Workspace<'a> {
         Ok(Self { store, caller, agent: &agent.name, root })
     }
 
+    pub fn root(&self) -> &Path {
+        self.root
+    }
+
     pub async fn read(&self, path: &str) -> Result<Vec<u8>> {
         let names = self.names_in(path)?;
+        let (_reading, held) = self.ledger().begin_reading().await?;
         let bytes = self.at(&names, |file| file.read(MAX_FILE_BYTES)).await?;
-        // A writer raises the level first, so asking afterwards cannot miss it.
         let path = names.join("/");
-        self.caller.receive(&format!("`{path}`"), self.store.file_level(self.agent, &path).await?).await?;
+        let level = self.store.file_level(self.agent, &path).await?.max(held);
+        self.caller.receive(&format!("`{path}`"), level).await?;
         Ok(bytes)
     }
 
     pub async fn write(&self, path: &str, bytes: Bytes) -> Result<()> {
-        let (names, taint) = (self.names_in(path)?, self.caller.taint());
-        if taint > Classification::Public {
-            self.store.raise_file_level(self.agent, &names.join("/"), taint).await?;
-        }
-        self.at(&names, move |file| file.write(&bytes)).await
+        let names = self.names_in(path)?;
+        let writing = match self.caller.taint() {
+            Classification::Public => None,
+            taint => Some(self.ledger().begin_writing(&names.join("/"), taint).await?),
+        };
+        // The lock goes with the write, which is finished even if this call is dropped.
+        self.at(&names, move |file| file.write(&bytes).map(|()| drop(writing))).await
+    }
+
+    /// Runs a command that may read and change any file. That counts as reading them all, and what it
+    /// changes gets the caller's taint.
+    pub async fn lend<T>(&self, command: impl Future<Output = Result<T>>) -> Result<T> {
+        let admit = |highest| async move {
+            self.caller.receive("a file in the workspace, which a command could read,", highest).await?;
+            Ok(self.caller.taint())
+        };
+        let running = self.ledger().begin_command(admit).await?;
+        let outcome = command.await;
+        let met = self.ledger().end_command(running).await?;
+        self.caller
+            .receive("the command ran, but its result is withheld: a file written meanwhile", met)
+            .await?;
+        outcome
     }
 
     /// Sorted, with `/` after a folder's name. A file that the caller may not read is left out.
     pub async fn list(&self, path: &str) -> Result<Vec<String>> {
         let names = self.names_in(path)?;
+        let (_reading, held) = self.ledger().begin_reading().await?;
         let entries = self.at(&names, |folder| folder.list()).await?;
         let (levels, mut listed) = (self.store.file_levels(self.agent).await?, Vec::new());
         let folder: String = names.iter().flat_map(|name| [name, "/"]).collect();
         for entry in entries {
-            let level = levels.get(&format!("{folder}{}", entry.name)).copied().unwrap_or_default();
+            let level = levels.get(&format!("{folder}{}", entry.name)).copied().unwrap_or_default().max(held);
             if self.caller.may_receive(level) {
                 // A name is its writer's words too.
                 self.caller.receive(&entry.name, level).await?;
@@ -80,12 +104,17 @@ impl<'a> Workspace<'a> {
         let mut kept = self.at(&[RESULTS_FOLDER.into()], |folder| folder.list()).await?;
         kept.sort_by_key(|entry| std::cmp::Reverse(entry.modified));
         for old in kept.into_iter().skip(KEPT_RESULTS) {
+            let _alone = self.ledger().alone().await?;
             let names = [RESULTS_FOLDER.into(), old.name];
             if self.at(&names, |file| file.remove()).await.is_ok() {
-                self.store.forget_file(self.agent, &names.join("/")).await?;
+                self.store.forget_files(self.agent, &[names.join("/")]).await?;
             }
         }
         Ok(path)
+    }
+
+    fn ledger(&self) -> Ledger<'a> {
+        Ledger { store: self.store, agent: self.agent, root: self.root }
     }
 
     /// A path may be relative to the workspace, or absolute and inside it.

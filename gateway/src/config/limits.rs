@@ -39,6 +39,7 @@ pub struct Limits {
     pub history_size: Size,
     pub tool_result: Size,
     pub replacements: u32,
+    pub memories: NonZeroU32,
 
     pub turns: NonZeroU32,
     pub turns_per_minute: NonZeroU32,
@@ -86,6 +87,7 @@ impl Default for Limits {
             history_size: Size::kib(512),
             tool_result: Size::kib(32),
             replacements: 10_000,
+            memories: count(10_000),
 
             turns: count(256),
             turns_per_minute: count(30),

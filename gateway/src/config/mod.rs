@@ -13,6 +13,7 @@ mod read;
 mod sections;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod values;
 
 pub use self::{

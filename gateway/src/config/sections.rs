@@ -13,7 +13,9 @@ use url::Url;
 
 use super::{
     Agent, Endpoint, Limits, Network, OnError, Period, Project, ScanMode, Size, Slots, Trust, Unenforced,
-    expand::Unset, values::Word,
+    expand::Unset,
+    tools::{Bash, WebSearch},
+    values::Word,
 };
 use crate::{
     error::{Code, Error, Result},
@@ -32,6 +34,8 @@ pub struct Config {
     pub server: Server,
     pub runtimes: Runtimes,
     pub sandbox: Sandbox,
+    pub bash: Bash,
+    pub web_search: WebSearch,
     pub discovery: Discovery,
     pub limits: Limits,
     /// In the file's order, which is the order that interceptors run in.

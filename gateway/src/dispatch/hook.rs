@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use gateway_protocol::messages::{HookResult, HookRun, HookSpec, Object, Replacement, Stage};
 use parking_lot::Mutex;
 
-use super::{Builtins, Caller, Dispatcher, Tables, endpoint::Endpoint};
+use super::{Builtins, Caller, Dispatcher, Tables, endpoint::Endpoint, learn::without_tokens};
 use crate::{
     config::{Config, OnError},
     error::{Code, Error, Result, Retry},
@@ -138,7 +138,9 @@ impl Tables {
         self.config.require_variables("hooks", name)?;
         let (hook, text) = (hook.as_ref().map_err(Error::clone)?, input.text);
         let Some(session) = &caller.session else {
-            return Ok(hook.run(input, caller).await.map(|result| result.text));
+            let is_kept = input.stage == Stage::Learn;
+            let text_of = |HookResult { text, map }| if is_kept { without_tokens(&text, &map) } else { text };
+            return Ok(hook.run(input, caller).await.map(text_of));
         };
         let _alone = session.lock_redactions().await;
         let known = session.redactions();

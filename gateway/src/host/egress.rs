@@ -2,7 +2,12 @@ use std::sync::Arc;
 
 use gateway_protocol::messages::LogLevel;
 
-use super::{Plugin, monitor::Excess, process::Link, version::Version};
+use super::{
+    Plugin,
+    monitor::{Excess, Group},
+    process::Link,
+    version::Version,
+};
 use crate::sandbox::{Allowlist, Egress, Report};
 
 /// One process's way to the network. Each refusal is logged with the line that would lift it.

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// All that a plugin inherits of the gateway's environment without asking.
-const INHERITED: [&str; 5] = ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"];
+pub const INHERITED: [&str; 5] = ["PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ"];
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 const CERTIFICATE_VARIABLES: [&str; 4] =
     ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
@@ -88,6 +88,7 @@ pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
         folder: snapshot.folder.clone(),
         confinement,
         limits: enforced.limits,
+        merges_output: false,
     })
 }
 

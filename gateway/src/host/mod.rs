@@ -1,6 +1,7 @@
 //! Runs plugins: finds them, supervises each, and publishes what they offer.
 
 mod call;
+mod command;
 mod discovery;
 mod egress;
 mod handshake;
@@ -38,6 +39,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::{
     call::{Call, Lane, MAX_DEPTH},
+    command::{Finished, command_environment},
     log::LogLine,
     plugin::{Plugin, State},
     registry::{Entry, Exposure, Hold, Registry},

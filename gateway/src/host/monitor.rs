@@ -1,4 +1,4 @@
-//! Looks at each plugin's process group several times a second, and stops one that is over a limit.
+//! Looks at each plugin's and command's process group several times a second, and stops one that is over a limit.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,7 +13,6 @@ use nix::unistd::{Pid, getpgid};
 use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::process::Link;
 use crate::{config::Size, sandbox::ResourceLimits};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -32,9 +31,19 @@ struct Watchlist {
     has_thread: bool,
 }
 
+/// A process, with all that it has started.
+pub trait Group: Send + Sync {
+    fn leader(&self) -> rustix::process::Pid;
+
+    fn has_ended(&self) -> bool;
+
+    /// Kills it for going over a limit, which becomes its ending.
+    fn stop_for(&self, excess: Excess);
+}
+
 #[derive(Clone)]
 pub struct Watched {
-    pub link: Weak<Link>,
+    pub group: Weak<dyn Group>,
     pub limits: ResourceLimits,
     pub may_have_children: bool,
     /// Otherwise the gateway hands out its sockets, and counts them as it does.
@@ -49,15 +58,15 @@ pub enum Excess {
 }
 
 impl Excess {
-    /// Continues "it …".
-    pub fn describe(&self, plugin: &str) -> String {
+    /// Continues "it …". `section` is where the config sets the limits.
+    pub fn describe(&self, section: &str) -> String {
         let (what, key) = match *self {
             Self::Memory(bytes) => (format!("{} of memory", Size(bytes as usize)), "memory"),
             Self::Processes(count) => (format!("{count} processes"), "processes"),
             Self::Sockets(count) => (format!("{count} open sockets"), "sockets"),
             Self::Threads => return format!("was stopped for going over its limit of {MAX_THREADS} threads"),
         };
-        format!("was stopped for going over its limit of {what} (`plugins.{plugin}.{key}`)")
+        format!("was stopped for going over its limit of {what} (`{section}.{key}`)")
     }
 }
 
@@ -83,7 +92,7 @@ fn keep_looking(list: &Mutex<Watchlist>, mut system: System) {
     loop {
         thread::sleep(pause);
         let began = Instant::now();
-        let live = |watched: &Watched| watched.link.upgrade().filter(|link| !link.ending.initialized());
+        let live = |watched: &Watched| watched.group.upgrade().filter(|group| !group.has_ended());
         let groups: Vec<_> = {
             let mut list = list.lock();
             list.watched.retain(|watched| live(watched).is_some());
@@ -94,9 +103,9 @@ fn keep_looking(list: &Mutex<Watchlist>, mut system: System) {
     }
 }
 
-fn look(groups: &[(Arc<Link>, Watched)], system: &mut System) {
+fn look(groups: &[(Arc<dyn Group>, Watched)], system: &mut System) {
     let leaders =
-        groups.iter().map(|(link, _)| sysinfo::Pid::from_u32(link.pid.as_raw_pid().cast_unsigned()));
+        groups.iter().map(|(group, _)| sysinfo::Pid::from_u32(group.leader().as_raw_pid().cast_unsigned()));
     // Those seen before are named again so that the dead among them are forgotten.
     let mut known: Vec<_> = leaders.chain(system.processes().keys().copied()).collect();
     known.sort();
@@ -115,11 +124,11 @@ fn look(groups: &[(Arc<Link>, Watched)], system: &mut System) {
             members.entry(group.as_raw()).or_default().push(process);
         }
     }
-    for (link, watched) in groups {
+    for (group, watched) in groups {
         if let Some(excess) =
-            members.get(&link.pid.as_raw_pid()).and_then(|members| excess(members, watched, &known))
+            members.get(&group.leader().as_raw_pid()).and_then(|members| excess(members, watched, &known))
         {
-            link.stop_for(excess);
+            group.stop_for(excess);
         }
     }
 }

@@ -29,7 +29,7 @@ use tokio_util::{
 
 use super::{
     Exposure, Plugin, Services, egress,
-    monitor::{Excess, Watched},
+    monitor::{Excess, Group, Watched},
     version::Version,
 };
 use crate::{
@@ -42,7 +42,7 @@ use crate::{
 /// How long each step of a polite stop waits: after `shutdown`, after closing stdin, after SIGTERM.
 const STOP_STEP: Duration = Duration::from_millis(700);
 /// How long a pipe may outlast its process, or the reverse.
-const LINGER: Duration = Duration::from_millis(200);
+pub const LINGER: Duration = Duration::from_millis(200);
 
 const REFUSALS: [&str; 5] = ["Permission denied", "not permitted", "EACCES", "EPERM", "Cannot fork"];
 const SANDBOX_HINT: &str = "It is sandboxed: it can write only its data folder, and other files or processes take \
@@ -96,7 +96,7 @@ impl Process {
         });
         let confinement = launch.confinement.as_ref();
         let watched = Watched {
-            link: Arc::downgrade(&link),
+            group: Arc::<Link>::downgrade(&link),
             limits: launch.limits,
             may_have_children: confinement.is_none_or(|confinement| confinement.subprocess),
             opens_own_sockets: confinement.is_none_or(|confinement| confinement.network == Network::Any),
@@ -151,15 +151,24 @@ impl Link {
         }
     }
 
-    /// Kills the process for going over a limit, which becomes its ending.
-    pub fn stop_for(&self, excess: Excess) {
-        if !self.ending.initialized() && self.excess.set(excess).is_ok() {
-            self.signal(Signal::KILL);
-        }
-    }
-
     fn signal(&self, signal: Signal) {
         _ = kill_process_group(self.pid, signal);
+    }
+}
+
+impl Group for Link {
+    fn leader(&self) -> Pid {
+        self.pid
+    }
+
+    fn has_ended(&self) -> bool {
+        self.ending.initialized()
+    }
+
+    fn stop_for(&self, excess: Excess) {
+        if !self.has_ended() && self.excess.set(excess).is_ok() {
+            self.signal(Signal::KILL);
+        }
     }
 }
 
@@ -219,12 +228,13 @@ async fn tend(
         }
         () = &mut logging => life.await,
     };
-    let ending = link.excess.get().map_or(ending, |excess| excess.describe(&plugin.name));
+    let ending =
+        link.excess.get().map_or(ending, |excess| excess.describe(&format!("plugins.{}", plugin.name)));
     _ = link.ending.set(link.with_stderr(Error::new(Code::PluginFailed, &ending)));
     link.peer.close(&ending, unread);
 }
 
-fn describe(status: Option<ExitStatus>) -> String {
+pub fn describe(status: Option<ExitStatus>) -> String {
     match (status.and_then(|status| status.code()), status.and_then(|status| status.signal())) {
         (Some(code), _) => format!("exited with status {code}"),
         (_, Some(signal)) => format!("was killed by signal {signal}"),

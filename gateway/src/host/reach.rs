@@ -41,8 +41,6 @@ impl Protected {
     pub fn new(source: &Source, interpreters: &[PathBuf], home: &Home, config: &Config) -> Result<Self> {
         let workspaces = home.workspaces();
         std::fs::create_dir_all(&workspaces).cannot("create", &workspaces)?;
-        let named = config.discovery.dirs.iter().chain(config.plugins.values().flat_map(|entry| &entry.path));
-        let plugins = named.map(|path| home.resolve(path)).chain([source.path.clone()]);
 
         let mut programs = paths::system(&[]);
         programs.extend(env::current_exe());
@@ -56,7 +54,7 @@ impl Protected {
         Ok(Self {
             home: home.private_paths(),
             workspaces,
-            plugins: plugins.map(|path| resolved(&path)).collect(),
+            plugins: [plugin_places(home, config), vec![resolved(&source.path)]].concat(),
             programs: programs.iter().map(|path| resolved(path)).collect(),
         })
     }
@@ -140,6 +138,12 @@ impl Reach {
         }
         Ok(())
     }
+}
+
+/// Where the config says that there are plugins.
+pub fn plugin_places(home: &Home, config: &Config) -> Vec<PathBuf> {
+    let named = config.discovery.dirs.iter().chain(config.plugins.values().flat_map(|entry| &entry.path));
+    named.map(|path| resolved(&home.resolve(path))).collect()
 }
 
 /// With its links resolved, if it exists.

@@ -15,10 +15,10 @@ use crate::{
     sandbox::{self, ResourceLimits},
 };
 
-const DEFAULT_MEMORY: Size = Size::mib(512);
-const DEFAULT_PROCESSES: u32 = 64;
+pub const DEFAULT_MEMORY: Size = Size::mib(512);
+pub const DEFAULT_PROCESSES: u32 = 64;
 /// Two for each call that may be in flight.
-const DEFAULT_SOCKETS: u32 = 512;
+pub const DEFAULT_SOCKETS: u32 = 512;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Rights {

@@ -45,6 +45,11 @@ impl Scratch {
         self.folder.path().join("snapshots")
     }
 
+    /// A folder for one command alone.
+    pub fn temporary(&self) -> Result<TempDir> {
+        TempDir::with_prefix_in("command-", &self.folder).cannot("write in", self.folder.path())
+    }
+
     /// The folder to put on `PYTHONPATH`.
     pub fn python_sdk(&self) -> PathBuf {
         self.folder.path().join("python")

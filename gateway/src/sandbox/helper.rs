@@ -30,7 +30,11 @@ pub fn launch() -> io::Result<Infallible> {
     rustix::stdio::dup2_stdin(stdin)?;
     let mut json = Vec::new();
     gateway.read_to_end(&mut json)?;
-    let Launch { program, arguments, env, folder, confinement, limits } = serde_json::from_slice(&json)?;
+    let Launch { program, arguments, env, folder, confinement, limits, merges_output } =
+        serde_json::from_slice(&json)?;
+    if merges_output {
+        rustix::stdio::dup2_stderr(io::stdout())?;
+    }
 
     let mut command = Command::new(&program);
     command.args(arguments).env_clear().envs(env).current_dir(folder);

@@ -38,6 +38,8 @@ pub struct Launch {
     /// `None` for a trusted plugin, and where the kernel cannot confine.
     pub confinement: Option<Confinement>,
     pub limits: ResourceLimits,
+    /// Its stderr goes to its stdout, so that the two keep their order.
+    pub merges_output: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

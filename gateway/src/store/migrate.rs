@@ -6,6 +6,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_initial.sql"),
     include_str!("migrations/002_plugin_storage_and_files.sql"),
     include_str!("migrations/003_approvals_and_compaction.sql"),
+    include_str!("migrations/004_memories_and_holds.sql"),
 ];
 
 impl Store {

@@ -4,7 +4,9 @@
 //! `sqlite.rs` and the migrations know the dialect.
 
 mod files;
+mod holds;
 mod mail;
+mod memories;
 mod migrate;
 mod plugins;
 mod sessions;

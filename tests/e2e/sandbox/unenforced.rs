@@ -6,6 +6,8 @@ use serde_json::json;
 
 use super::install_reader;
 
+const AGENT: &str = "agents.clerk = { tools = ['bash'], auto_approve = ['bash'] }\n";
+
 /// The filter holds for this thread, which is the test's own, and for what it starts.
 fn hide_landlock() {
     let calls = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
@@ -18,15 +20,20 @@ fn hide_landlock() {
 async fn without_landlock() {
     let home = Home::default();
     install_reader(&home, json!({}));
-    let server = home.serve().await;
+    let server = home.config(AGENT).serve().await;
     let read = async || {
         server.call("plugin_reader_read", json!({"path": home.path("plugins/reader/manifest.json")})).await
     };
     read().await.assert_error(503, "plugin_unavailable", &["no Landlock", r#"`unenforced = "allow"`"#]);
+    let echo = async || {
+        server.post("/v1/tools/bash", json!({"args": {"command": "echo hi"}, "agent": "clerk"})).await
+    };
+    echo().await.assert_error(403, "denied", &["no Landlock", r#"`unenforced = "allow"`"#]);
 
-    home.config("sandbox.unenforced = 'allow'");
+    home.config(&format!("{AGENT}sandbox.unenforced = 'allow'"));
     until("it to run", async || read().await.status == 200).await;
     assert_says(read().await.text(), &["main.py"]);
+    assert_eq!(echo().await.text(), "hi\n");
     assert_eq!(home.plugin("reader").await["enforced"]["sandbox"], false);
     assert_says(&home.ok(&["plugin", "info", "reader"]).await, &["no sandbox", "runs unconfined"]);
 

@@ -1,9 +1,7 @@
 //! The HTTP service behind `http_redact` or `presidio`.
 
-use std::sync::LazyLock;
-
 use gateway_protocol::messages::{Classification, Object};
-use reqwest::{Client, redirect};
+use reqwest::Client;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use url::Url;
@@ -12,14 +10,10 @@ use super::{failed, read, take};
 use crate::{
     config::{Config, Size},
     dispatch::Caller,
-    error::{Code, Error, Result, with_causes},
+    error::{Code, Error, Result},
+    fetch::{self, Failure},
     secrets,
 };
-
-/// Made on first use, as loading the system's certificates takes time and memory. It follows no
-/// redirect, so that the text goes only where the operator said.
-static CLIENT: LazyLock<Result<Client>> =
-    LazyLock::new(|| Client::builder().redirect(redirect::Policy::none()).build().map_err(transport_error));
 
 pub struct Service {
     url: Url,
@@ -55,28 +49,21 @@ impl Service {
     /// `shape` describes the answer, for when it is something else.
     pub async fn post<T: DeserializeOwned>(&self, body: &Value, shape: &str, caller: &Caller) -> Result<T> {
         self.check_taint(caller)?;
-        let mut request = CLIENT.as_ref().map_err(Error::clone)?.post(self.url.clone()).json(body);
-        if let Some(key) = &self.api_key {
-            request = request.bearer_auth(key);
-        }
-        let unreachable =
-            |error| transport_error(error).within("its service cannot be reached; check `base_url`");
-        let mut response = request.send().await.map_err(unreachable)?;
-        if !response.status().is_success() {
-            return Err(failed(format!(
-                "its service answered {}; see that service's log",
-                response.status()
-            )));
-        }
-        let (mut answer, limit) = (Vec::new(), self.max_answer);
-        while let Some(chunk) = response.chunk().await.map_err(transport_error)? {
-            if answer.len() + chunk.len() > limit.0 {
-                return Err(failed(format!("its service's answer is over {limit} (`limits.frame`)")));
-            }
-            answer.extend_from_slice(&chunk);
-        }
-        serde_json::from_slice(&answer)
-            .map_err(|_| failed(format!("its service did not answer with `{shape}`; check `base_url`")))
+        let request = |client: &Client| {
+            let request = client.post(self.url.clone()).json(body);
+            self.api_key.iter().fold(request, |request, key| request.bearer_auth(key))
+        };
+        let limit = self.max_answer;
+        fetch::json(request, limit).await.map_err(|failure| {
+            failed(match failure {
+                Failure::Unreachable(cause) => {
+                    format!("its service cannot be reached; check `base_url`: {cause}")
+                }
+                Failure::Status(status) => format!("its service answered {status}; see that service's log"),
+                Failure::TooLarge => format!("its service's answer is over {limit} (`limits.frame`)"),
+                Failure::Malformed => format!("its service did not answer with `{shape}`; check `base_url`"),
+            })
+        })
     }
 
     /// The rule for a plugin's hook that can reach the network.
@@ -90,9 +77,4 @@ impl Service {
         );
         Err(Error::new(Code::PluginUnavailable, refusal))
     }
-}
-
-/// The URL is left out, as it may hold a key.
-fn transport_error(error: reqwest::Error) -> Error {
-    failed(with_causes(&error.without_url()))
 }

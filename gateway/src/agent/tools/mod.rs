@@ -1,6 +1,10 @@
 //! The built-in tools. Each is a type for its arguments, whose doc comments the model reads.
 
+mod bash;
+mod duckduckgo;
 mod files;
+pub mod memory;
+mod web_search;
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -17,7 +21,15 @@ use crate::{
 };
 
 pub fn all() -> Vec<Arc<dyn Tool>> {
-    vec![offer::<files::ReadFile>(), offer::<files::WriteFile>(), offer::<files::ListDir>()]
+    vec![
+        offer::<files::ReadFile>(),
+        offer::<files::WriteFile>(),
+        offer::<files::ListDir>(),
+        offer::<bash::Bash>(),
+        offer::<web_search::WebSearch>(),
+        offer::<memory::Remember>(),
+        offer::<memory::MemorySearch>(),
+    ]
 }
 
 trait Arguments: DeserializeOwned + JsonSchema + Send + Sync + 'static {

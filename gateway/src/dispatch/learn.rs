@@ -1,0 +1,23 @@
+//! The `learn` stage, for text that will outlive its session.
+
+use gateway_protocol::messages::{Replacement, Stage};
+
+use super::{Caller, Dispatcher};
+use crate::{error::Result, secrets, swap::Swapper};
+
+impl Dispatcher {
+    /// `text` as it may be kept: past the caller's hooks, and with neither secrets nor tokens.
+    pub async fn fit_to_keep(&self, text: String, caller: &Caller) -> Result<String> {
+        let text = secrets::hidden(self.run_hooks(Stage::Learn, text, caller).await?);
+        Ok(match caller.redactions() {
+            Some(redactions) => without_tokens(&text, redactions.entries()),
+            None => text,
+        })
+    }
+}
+
+/// In another session, a token such as `[EMAIL_1]` would mean someone else.
+pub(super) fn without_tokens(text: &str, map: &[Replacement]) -> String {
+    let tokens = map.iter().map(|entry| &entry.fake).filter(|token| !token.is_empty());
+    Swapper::new(tokens.map(|token| (token, "[redacted]"))).swap(text).into_owned()
+}

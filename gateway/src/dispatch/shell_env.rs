@@ -1,0 +1,28 @@
+use std::collections::BTreeMap;
+
+use gateway_protocol::messages::InterceptorEvent as Event;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Caller, Tables};
+use crate::error::Result;
+
+type Variables = BTreeMap<String, String>;
+
+impl Tables {
+    /// `shell.env`: the whole environment of a command that is about to run.
+    pub async fn on_shell_env(
+        &self,
+        command: &str,
+        cwd: &str,
+        env: Variables,
+        caller: &Caller,
+    ) -> Result<Variables> {
+        #[derive(Serialize, Deserialize)]
+        struct Subject {
+            env: Variables,
+        }
+        let facts = json!({"cwd": cwd, "command": command});
+        Ok(self.intercept(Event::ShellEnv, facts, Subject { env }, caller).await?.env)
+    }
+}

@@ -1,0 +1,43 @@
+//! Holds, each of which keeps a whole workspace at one level while commands may be changing it.
+
+use std::collections::HashSet;
+
+use gateway_protocol::messages::Classification;
+
+use super::{Store, files::RAISE_LEVEL, from_json, level_of, to_json};
+use crate::error::Result;
+
+impl Store {
+    /// PUBLIC if there is no hold.
+    pub async fn held_level(&self, agent: &str) -> Result<Classification> {
+        let query = sqlx::query_scalar("SELECT taint FROM workspace_holds WHERE agent = $1");
+        Ok(level_of(query.bind(agent).fetch_optional(&self.readers).await?))
+    }
+
+    pub async fn held_fingerprints(&self, agent: &str) -> Result<HashSet<u64>> {
+        let query = sqlx::query_scalar("SELECT fingerprints FROM workspace_holds WHERE agent = $1");
+        let json: String = query.bind(agent).fetch_one(&self.readers).await?;
+        from_json(&json)
+    }
+
+    /// A hold that is there already can only rise, and keeps its own fingerprints.
+    pub async fn hold(&self, agent: &str, level: Classification, fingerprints: &[u64]) -> Result<()> {
+        let hold = "INSERT INTO workspace_holds AS held VALUES ($1, $2, $3)
+                    ON CONFLICT (agent) DO UPDATE SET taint = $2 WHERE held.taint < $2";
+        let hold = sqlx::query(hold).bind(agent).bind(level as i64).bind(to_json(&fingerprints));
+        hold.execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Raises the `changed` files to `level` and lifts the hold, in one step.
+    pub async fn lift_hold(&self, agent: &str, level: Classification, changed: &[String]) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        for path in changed {
+            let raise = sqlx::query(RAISE_LEVEL).bind(agent).bind(path).bind(level as i64);
+            raise.execute(&mut *transaction).await?;
+        }
+        let lift = sqlx::query("DELETE FROM workspace_holds WHERE agent = $1");
+        lift.bind(agent).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+}
