@@ -16,6 +16,8 @@ pub struct Error {
     /// For the operator alone: a remedy, or the end of a plugin's log.
     pub detail: Option<String>,
     pub retry: Retry,
+    /// The id of the approval that would let the call pass.
+    pub approval: Option<String>,
 }
 
 /// The `code` of an HTTP error.
@@ -26,6 +28,8 @@ pub enum Code {
     Unauthorized,
     Denied,
     ApprovalRequired,
+    /// Someone ended the turn.
+    Stopped,
     NotFound,
     MethodNotAllowed,
     TooLarge,
@@ -50,13 +54,13 @@ impl Error {
     pub fn new(code: Code, message: impl fmt::Display) -> Self {
         use Code::*;
         let retry = match code {
-            InvalidArgs | Unauthorized | Denied | ApprovalRequired | NotFound | MethodNotAllowed
-            | TooLarge => Retry::Never,
+            InvalidArgs | Unauthorized | Denied | ApprovalRequired | Stopped | NotFound
+            | MethodNotAllowed | TooLarge => Retry::Never,
             Busy | PluginFailed | ModelFailed | PluginUnavailable | Unavailable | Timeout | Internal => {
                 Retry::Later
             }
         };
-        Self { code, message: secrets::hidden(message.to_string()), detail: None, retry }
+        Self { code, message: secrets::hidden(message.to_string()), detail: None, retry, approval: None }
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {

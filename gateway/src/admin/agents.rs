@@ -1,9 +1,9 @@
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Gateway, Operation, Reply, remove_entry, set_given, tidy};
+use super::{Done, Gateway, Message, Operation, Reply, remove_entry, set_given, tidy};
 use crate::{
-    agent::Prelude,
+    agent::Listener,
     config::Editor,
     error::{Error, Result},
     package::Kind,
@@ -16,6 +16,7 @@ pub struct AgentView {
     pub project: String,
     pub models: Vec<String>,
     pub tools: Vec<String>,
+    pub auto_approve: Vec<String>,
     pub hooks: Vec<String>,
 }
 
@@ -34,6 +35,7 @@ impl Operation for List {
             project: agent.project.clone(),
             models: config.models_of(agent).into_iter().map(|(name, _)| name.clone()).collect(),
             tools: agent.tools.clone(),
+            auto_approve: agent.auto_approve.clone(),
             hooks: agent.hooks.clone(),
         });
         Ok(views.collect())
@@ -46,6 +48,12 @@ pub struct Change {
     /// Tools to grant, by short or full name; PLUGIN:* grants all of one plugin's
     #[arg(long, value_delimiter = ',')]
     tools: Option<Vec<String>>,
+    /// Tools that it may use without a person's approval
+    #[arg(long, value_name = "TOOLS", value_delimiter = ',')]
+    auto_approve: Option<Vec<String>>,
+    /// Agents that it may change with `manage_agent`; * is all of them
+    #[arg(long, value_name = "AGENTS", value_delimiter = ',')]
+    manages: Option<Vec<String>>,
     /// Hooks, in the order that they run
     #[arg(long, value_delimiter = ',')]
     hooks: Option<Vec<String>>,
@@ -65,9 +73,12 @@ type WriteList = fn(&mut Editor, &[&str], &str, &[String]) -> Result<()>;
 
 impl Change {
     async fn apply(self, gateway: &Gateway, write_list: WriteList) -> Result<()> {
-        let [mut tools, hooks, mut models] =
-            [self.tools, self.hooks, self.models].map(|list| list.as_deref().map(tidy));
-        for grant in tools.iter_mut().flatten() {
+        let [mut tools, mut auto_approve, manages, hooks, mut models] =
+            [self.tools, self.auto_approve, self.manages, self.hooks, self.models]
+                .map(|list| list.as_deref().map(tidy));
+        for grant in
+            Vec::from_iter(tools.iter_mut().chain(&mut auto_approve).flatten().filter(|it| *it != "*"))
+        {
             // By full name, so that a later plugin with the same short name never inherits the grant.
             if let Some(tool) = gateway.require(Kind::Tool, grant).await?.tools.get(grant) {
                 grant.clone_from(&tool.full_name);
@@ -88,7 +99,14 @@ impl Change {
         gateway.settings.edit(|editor| {
             let table = ["agents", self.name.as_str()];
             set_given(editor, &table, &[("project", &self.project), ("system_prompt", &self.system_prompt)])?;
-            for (key, list) in [("models", &models), ("tools", &tools), ("hooks", &hooks)] {
+            let lists = [
+                ("models", &models),
+                ("tools", &tools),
+                ("auto_approve", &auto_approve),
+                ("manages", &manages),
+                ("hooks", &hooks),
+            ];
+            for (key, list) in lists {
                 list.iter().try_for_each(|list| write_list(editor, &table, key, list))?;
             }
             // The only agent is the default without saying so, and a second must not change that.
@@ -175,6 +193,24 @@ impl Operation for Run {
         gateway.host.start().await;
         // Or an observer that is new would miss the only turn there is.
         gateway.host.until_ready().await;
-        gateway.converse(&self.agent, (Prelude::default(), &self.text), self.session, None).await
+        let Self { agent, text, session } = self;
+        gateway.converse(Message { agent, text, session, ..Message::default() }, Listener::default()).await
+    }
+}
+
+/// Gets ready for a chat, and gives the name of the agent that is meant.
+#[derive(Serialize, Deserialize)]
+pub struct Find {
+    pub name: Option<String>,
+}
+
+impl Operation for Find {
+    const METHOD: &'static str = "agent.find";
+    type Reply = String;
+
+    async fn run(self, gateway: &Gateway) -> Result<String> {
+        let name = gateway.settings.get().agent(self.name.as_deref())?.name.clone();
+        gateway.host.start().await;
+        Ok(name)
     }
 }

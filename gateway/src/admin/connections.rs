@@ -73,6 +73,9 @@ pub struct Add {
     /// The only senders to answer
     #[arg(long, value_name = "SENDERS", value_delimiter = ',')]
     allow_from: Option<Vec<String>>,
+    /// The senders who may answer approvals
+    #[arg(long, value_name = "SENDERS", value_delimiter = ',')]
+    approvers: Option<Vec<String>>,
     /// A setting of the channel; write '${VARIABLE}' to keep a secret out of the config
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     config: Vec<(String, String)>,
@@ -83,7 +86,7 @@ impl Operation for Add {
     type Reply = Done;
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
-        let Self { name, provider, agent, project, allow_from, config } = self;
+        let Self { name, provider, agent, project, allow_from, approvers, config } = self;
         match &provider {
             Some(provider) => _ = gateway.require(Kind::Channel, provider).await?,
             None if gateway.settings.get().connections.contains_key(&name) => {}
@@ -92,9 +95,9 @@ impl Operation for Add {
         gateway.settings.edit(|editor| {
             let table = ["connections", name.as_str()];
             set_given(editor, &table, &[("provider", &provider), ("project", &project), ("agent", &agent)])?;
-            allow_from
-                .iter()
-                .try_for_each(|senders| editor.set_list(&table, "allow_from", &tidy(senders)))?;
+            for (key, list) in [("allow_from", &allow_from), ("approvers", &approvers)] {
+                list.iter().try_for_each(|senders| editor.set_list(&table, key, &tidy(senders)))?;
+            }
             config
                 .iter()
                 .try_for_each(|(key, value)| editor.set(&["connections", &name, "config"], key, value))

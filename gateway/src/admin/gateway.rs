@@ -3,14 +3,12 @@ use std::{
     time::Duration,
 };
 
-use gateway_protocol::{OnProgress, messages::Capabilities};
-use serde::{Deserialize, Serialize};
-use uuid::Uuid;
+use gateway_protocol::messages::Capabilities;
 
 use crate::{
-    agent::{self, Answers, Prelude, Turn},
+    agent::{self, Answers},
     config::Settings,
-    dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables, TokenCount},
+    dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
     error::{Code, Error, Result},
     host::Host,
     messaging::Messaging,
@@ -32,13 +30,6 @@ pub struct Gateway {
     sessions: Arc<Sessions>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Reply {
-    pub text: String,
-    pub session: String,
-    pub usage: TokenCount,
-}
-
 impl Gateway {
     pub async fn open(settings: Settings) -> Result<Arc<Self>> {
         let settings = Arc::new(settings);
@@ -51,6 +42,7 @@ impl Gateway {
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =
             Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));
+        dispatcher.post_with(Arc::<Messaging>::downgrade(&messaging));
         Ok(Arc::new(Self { settings, store, host, dispatcher, messaging, sessions }))
     }
 
@@ -70,33 +62,6 @@ impl Gateway {
             caller.session = Some(Box::pin(self.sessions.open(OPERATOR, name)).await?);
         }
         Ok(caller)
-    }
-
-    /// Runs one turn for the operator. With no `session`, it begins a new one.
-    pub async fn converse(
-        &self,
-        agent: &str,
-        (prelude, text): (Prelude, &str),
-        session: Option<String>,
-        listener: Option<OnProgress>,
-    ) -> Result<Reply> {
-        if text.trim().is_empty() {
-            return Err(Error::invalid("`text` is empty; give the agent something to answer"));
-        }
-        let (id, session) =
-            (&Uuid::new_v4().to_string(), session.unwrap_or_else(|| Uuid::new_v4().to_string()));
-        let caller = &self.caller(Some(agent), Some(&session)).await?;
-        let text = Turn {
-            dispatcher: &self.dispatcher,
-            store: &self.store,
-            caller,
-            id,
-            is_retried: false,
-            listener,
-        }
-        .run(prelude, text)
-        .await?;
-        Ok(Reply { text, session, usage: *caller.usage.lock() })
     }
 
     /// Logs each thing that the config names but cannot use, when it first is so. Never returns.

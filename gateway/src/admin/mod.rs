@@ -4,12 +4,15 @@
 //! An operation's fields are also its command's arguments.
 
 pub mod agents;
+pub mod approvals;
 pub mod connections;
+mod conversation;
 mod gateway;
 pub mod models;
 pub mod outbox;
 pub mod plugins;
 pub mod policies;
+pub mod slots;
 pub mod tools;
 
 use std::sync::Arc;
@@ -17,7 +20,10 @@ use std::sync::Arc;
 use jsonrpsee::{RpcModule, types::ErrorObjectOwned};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-pub use self::gateway::{Gateway, Reply};
+pub use self::{
+    conversation::{Message, News, Reply},
+    gateway::Gateway,
+};
 use crate::{
     config::Editor,
     error::{Error, Result},
@@ -75,6 +81,13 @@ pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
         offer::<agents::Set>,
         offer::<agents::Remove>,
         offer::<agents::Run>,
+        offer::<agents::Find>,
+        offer::<approvals::List>,
+        offer::<approvals::Allow>,
+        offer::<approvals::Deny>,
+        offer::<slots::List>,
+        offer::<slots::Set>,
+        offer::<slots::Clear>,
         offer::<models::List>,
         offer::<models::Add>,
         offer::<models::Remove>,

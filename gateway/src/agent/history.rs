@@ -2,13 +2,16 @@
 
 use std::collections::HashMap;
 
-use gateway_protocol::messages::{ChatMessage, Role, ToolResult};
+use gateway_protocol::messages::{ChatMessage, ChatToolCall, Role, ToolResult};
 use serde::Deserialize;
 use serde_json::json;
 
 const OUTCOME_UNKNOWN: &str = "Error: this call was interrupted, and its outcome is unknown. It may have taken effect, so check before repeating it.";
 
 const WITHHELD: &str = "Error: this call has run, but its result is withheld because a hook failed.";
+const NEVER_RAN: &str = "Error: this call was still waiting for approval, so it has not run.";
+
+const WAITING: &str = "waiting";
 const UNSCREENED: &str = "unscreened";
 
 pub fn tool_message(call_id: &str, text: impl Into<String>) -> ChatMessage {
@@ -21,40 +24,102 @@ pub fn unscreened_message(call_id: &str, result: &ToolResult) -> ChatMessage {
     ChatMessage { extra, ..tool_message(call_id, WITHHELD) }
 }
 
-/// The results of a turn's last step that still wait for their hooks, by call.
-pub fn unscreened_results(turn: &[ChatMessage]) -> Vec<(String, ToolResult)> {
-    let last_step = turn.rsplit(|message| message.role != Role::Tool).next().unwrap_or_default();
-    let latest: HashMap<_, _> = last_step.iter().map(|message| (&message.tool_call_id, message)).collect();
-    let waiting = |message: &ChatMessage| {
-        Some((message.tool_call_id.clone()?, ToolResult::deserialize(message.extra.get(UNSCREENED)?).ok()?))
-    };
-    latest.into_values().filter_map(waiting).collect()
+/// Stands in for the result of a call that waits for approval, or has stopped waiting and may now run.
+pub fn waiting_message(call_id: &str, is_waiting: bool) -> ChatMessage {
+    match is_waiting {
+        true => ChatMessage {
+            extra: [(WAITING.into(), true.into())].into_iter().collect(),
+            ..tool_message(call_id, NEVER_RAN)
+        },
+        false => tool_message(call_id, OUTCOME_UNKNOWN),
+    }
 }
 
-/// Starts at a user's message, and gives every tool call exactly one result, in the order of the calls.
+/// The results in a turn that still wait for their hooks, by call.
+pub fn unscreened_results(turn: &[ChatMessage]) -> Vec<(String, ToolResult)> {
+    let held = |(call, result): (&ChatToolCall, Option<&ChatMessage>)| {
+        Some((call.id.clone(), ToolResult::deserialize(result?.extra.get(UNSCREENED)?).ok()?))
+    };
+    outcomes(turn).into_iter().filter_map(held).collect()
+}
+
+/// The calls in a turn that were still waiting for approval when it was interrupted.
+pub fn waiting_calls(turn: &[ChatMessage]) -> Vec<ChatToolCall> {
+    outcomes(turn)
+        .into_iter()
+        .filter(|(_, result)| is_waiting(*result))
+        .map(|(call, _)| call.clone())
+        .collect()
+}
+
+/// The other calls, each with what the model is told of it.
+pub fn calls_that_may_have_run(turn: &[ChatMessage]) -> Vec<(ChatToolCall, String)> {
+    let others = outcomes(turn).into_iter().filter(|(_, result)| !is_waiting(*result));
+    others.map(|(call, result)| (call.clone(), told_of(result).into())).collect()
+}
+
+/// Reads back what the model was told of a result.
+pub fn result_of(told: String) -> ToolResult {
+    told.strip_prefix("Error: ").map(ToolResult::error).unwrap_or_else(|| ToolResult::text(told))
+}
+
+/// Gives every tool call exactly one result, right after it, and drops results that have no call.
 ///
 /// Results are stored as they finish, and not at all if the gateway died first. Such a call is never
 /// run again.
 pub fn well_formed(stored: Vec<ChatMessage>) -> Vec<ChatMessage> {
-    let mut stored = stored.into_iter().skip_while(|message| message.role != Role::User).peekable();
-    let mut conversation = Vec::new();
-    while let Some(message) = stored.next() {
-        let results = std::iter::from_fn(|| stored.next_if(|next| next.role == Role::Tool));
-        let mut results: HashMap<_, _> =
-            results.filter_map(|result| Some((result.tool_call_id?, result.content?))).collect();
-        let mut text_for = |id: &String| results.remove(id).unwrap_or(OUTCOME_UNKNOWN.into());
-        let in_order: Vec<_> =
-            message.tool_calls.iter().map(|call| tool_message(&call.id, text_for(&call.id))).collect();
+    let results: Vec<_> =
+        outcomes(&stored).into_iter().map(|(call, it)| tool_message(&call.id, told_of(it))).collect();
+    let (mut results, mut conversation) = (results.into_iter(), Vec::with_capacity(stored.len()));
+    for message in stored.into_iter().filter(|message| message.role != Role::Tool) {
+        let calls = message.tool_calls.len();
         conversation.push(message);
-        conversation.extend(in_order);
+        conversation.extend(results.by_ref().take(calls));
     }
     conversation
 }
 
+/// How many of the oldest messages must go for the rest to fit the limits, and start with the user's.
+pub fn excess(messages: &[ChatMessage], count: usize, max_bytes: usize) -> usize {
+    let mut bytes = 0;
+    let fitting = messages.iter().rev().take(count).take_while(|message| {
+        let calls = message.tool_calls.iter().map(|call| call.function.arguments.len());
+        bytes += message.text().len() + calls.sum::<usize>();
+        bytes <= max_bytes
+    });
+    match messages.len() - fitting.count() {
+        0 => 0,
+        cut => cut + messages[cut..].iter().take_while(|message| message.role != Role::User).count(),
+    }
+}
+
+/// Each call in order, with the latest result stored for it. Models reuse ids from step to step.
+fn outcomes(messages: &[ChatMessage]) -> Vec<(&ChatToolCall, Option<&ChatMessage>)> {
+    let (mut outcomes, mut place_by_id) = (Vec::new(), HashMap::new());
+    for message in messages {
+        if message.role != Role::Tool {
+            for call in &message.tool_calls {
+                place_by_id.insert(&call.id, outcomes.len());
+                outcomes.push((call, None));
+            }
+        } else if let Some(&place) = message.tool_call_id.as_ref().and_then(|id| place_by_id.get(id)) {
+            outcomes[place].1 = Some(message);
+        }
+    }
+    outcomes
+}
+
+fn told_of(result: Option<&ChatMessage>) -> &str {
+    result.map_or(OUTCOME_UNKNOWN, ChatMessage::text)
+}
+
+/// The mark is a field, as a tool could return the same words.
+fn is_waiting(result: Option<&ChatMessage>) -> bool {
+    result.is_some_and(|result| result.extra.contains_key(WAITING))
+}
+
 #[cfg(test)]
 mod tests {
-    use gateway_protocol::messages::ChatToolCall;
-
     use super::*;
 
     #[test]

@@ -47,7 +47,11 @@ impl HostCalls for Answers {
         });
         table.on(async |HostTool { call, name, args }, asked: Asked| {
             let origin = Origin::of(&asked.incoming, &call)?;
-            origin.within(asked.dispatcher.call_tool(&name, args, origin.tool_caller()?)).await
+            let caller = origin.tool_caller()?;
+            match &origin.reins {
+                Some(reins) => origin.within(reins.call_tool(name, args, caller.clone())).await,
+                None => origin.within(asked.dispatcher.call_tool(&name, args, caller)).await,
+            }
         });
         table.on(async |HostModel { call, messages, tools }, asked: Asked| {
             let origin = Origin::of(&asked.incoming, &call)?;
@@ -91,5 +95,7 @@ impl Table<'_> {
 
 /// An error's detail is the operator's, and may hold another plugin's log.
 fn for_plugin(error: Error) -> RpcError {
-    RpcError { data: Some(json!({"code": error.code})), ..RpcError::failed(secrets::hidden(error.message)) }
+    let mut data = json!({"code": error.code});
+    error.approval.into_iter().for_each(|id| data["approval"] = id.into());
+    RpcError { data: Some(data), ..RpcError::failed(secrets::hidden(error.message)) }
 }

@@ -2,6 +2,10 @@
 
 mod anthropic;
 mod beneath;
+mod calls;
+mod commands;
+mod compaction;
+mod harness;
 mod history;
 mod hooks;
 mod host_calls;
@@ -19,7 +23,12 @@ mod workspace;
 use std::sync::Arc;
 
 use self::{anthropic::Anthropic, openai::OpenAi, remote::Remote};
-pub use self::{host_calls::Answers, prelude::Prelude, turn::Turn};
+pub use self::{
+    commands::{Command, Verb},
+    host_calls::Answers,
+    prelude::Prelude,
+    turn::{Listener, Turn},
+};
 use crate::{
     config::{ANTHROPIC_API, OPENAI_API, Settings},
     dispatch::Builtins,

@@ -2,6 +2,7 @@
 
 use gateway_protocol::messages::{ChatMessage, Role, Stage};
 
+use super::history::excess;
 use crate::{
     dispatch::{Caller, Dispatcher},
     error::Result,
@@ -20,13 +21,8 @@ impl Prelude {
     /// too, since the client was given them with their real values restored.
     pub(super) async fn screened(self, dispatcher: &Dispatcher, caller: &Caller) -> Result<Self> {
         let Self { mut instructions, mut history } = self;
-        let limits = dispatcher.tables().config.limits.clone();
-        let mut bytes = 0;
-        let kept = history.iter().rev().take(limits.history as usize).take_while(|message| {
-            bytes += message.text().len();
-            bytes <= limits.history_size.0
-        });
-        history.drain(..history.len() - kept.count());
+        let limits = &dispatcher.settings.get().limits;
+        history.drain(..excess(&history, limits.history as usize, limits.history_size.0));
         history.drain(..history.iter().take_while(|message| message.role != Role::User).count());
 
         let texts = history.iter_mut().filter_map(|message| message.content.as_mut());

@@ -5,27 +5,26 @@
 
 use std::collections::HashSet;
 
-use futures_util::{StreamExt, stream};
-use gateway_protocol::messages::{ChatMessage, ChatToolCall, Role};
+use gateway_protocol::messages::{ChatMessage, ChatToolCall, Role, RunEvent, Slot, Stage};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::{
-    Prelude, Turn, history,
-    toolbox::{Toolbox, arguments_of, tell},
+    Prelude, history,
+    toolbox::{Toolbox, arguments_of},
 };
 use crate::{
     config::{Agent, Limits},
-    dispatch::Outlet,
+    dispatch::{Caller, Dispatcher, Joining, Outlet, Receipt, Running},
     error::Result,
     store::Thread,
 };
 
-/// How many of one step's tool calls run at once.
-const PARALLEL_CALLS: usize = 32;
-
 /// A turn under way.
 pub struct Steps<'a> {
-    pub turn: &'a Turn<'a>,
+    pub dispatcher: &'a Dispatcher,
+    pub caller: &'a Caller,
+    pub running: &'a Running,
     pub agent: &'a Agent,
     pub thread: Thread<'a>,
     pub limits: &'a Limits,
@@ -36,22 +35,30 @@ pub struct Steps<'a> {
     pub stored: usize,
 }
 
+/// A user's text, as the model may see it.
+pub async fn admit(text: &str, dispatcher: &Dispatcher, caller: &Caller) -> Result<ChatMessage> {
+    let text = dispatcher.tables().on_message(text.into(), caller).await?;
+    Ok(ChatMessage::new(Role::User, dispatcher.run_hooks(Stage::Inbound, text, caller).await?))
+}
+
 impl Steps<'_> {
     pub async fn run(&mut self) -> Result<String> {
-        let Turn { dispatcher, store, caller, .. } = *self.turn;
-        let earlier = store.history(self.thread, self.limits.history, self.limits.history_size.0).await?;
-        let mut earlier = history::well_formed(earlier);
+        let Self { dispatcher, caller, .. } = *self;
+        let mut earlier = self.earlier_messages().await?;
         earlier.append(&mut self.prelude.history);
-        for (call_id, result) in history::unscreened_results(&self.messages) {
-            let text =
-                tell(dispatcher.screen(result, caller).await?, self.limits.tool_result, caller, store).await;
-            self.commit(history::tool_message(&call_id, text)).await?;
-        }
+        self.screen_held_results().await?;
         loop {
             let is_reply = |last: &&ChatMessage| last.role == Role::Assistant && last.tool_calls.is_empty();
             if let Some(reply) = self.messages.last().filter(is_reply) {
                 return Ok(reply.text().into());
             }
+            if dispatcher.occupant_for(Slot::Harness, caller).is_some()
+                && let Some(reply) = Box::pin(self.hand_over(&earlier)).await?
+            {
+                self.commit(reply).await?;
+                continue;
+            }
+            self.resume_waiting_calls().await?;
             let taken = self.messages.iter().filter(|message| message.role == Role::Assistant).count();
             if taken >= self.limits.steps.get() as usize {
                 tracing::warn!(agent = %self.agent.name, "a turn was stopped after {taken} steps (`limits.steps`)");
@@ -61,6 +68,7 @@ impl Steps<'_> {
                 continue;
             }
 
+            self.take_in_joining().await?;
             let toolbox = Toolbox::of(self.agent, dispatcher, caller).await;
             let conversation = self.conversation(&earlier, &toolbox).await?;
             let reply = dispatcher
@@ -80,9 +88,33 @@ impl Steps<'_> {
         }
     }
 
+    /// Adds the `/inline` messages. One that a guard objects to is left for a turn of its own to judge.
+    async fn take_in_joining(&mut self) -> Result<()> {
+        let dispatcher = self.dispatcher;
+        for Joining { text, sender, receipt } in self.running.take_joining() {
+            let caller = Caller { sender, turn: None, ..self.caller.clone() };
+            let admitted = async {
+                dispatcher.check_run(&text, &caller).await?;
+                admit(&text, dispatcher, &caller).await
+            };
+            let Ok(message) = Box::pin(admitted).await else { continue };
+            self.running.audience.tell(RunEvent::Inline, || json!({"text": message.text()}));
+            self.commit(message).await?;
+            match receipt {
+                Receipt::Consume { letter } => dispatcher.store.finish::<()>(letter, &[]).await?,
+                Receipt::Tell(joined) => _ = joined.send(()),
+            }
+        }
+        Ok(())
+    }
+
     /// What the model is sent for the next step.
-    async fn conversation(&self, earlier: &[ChatMessage], toolbox: &Toolbox) -> Result<Vec<ChatMessage>> {
-        let (tables, caller) = (self.turn.dispatcher.tables(), self.turn.caller);
+    pub(super) async fn conversation(
+        &self,
+        earlier: &[ChatMessage],
+        toolbox: &Toolbox,
+    ) -> Result<Vec<ChatMessage>> {
+        let (tables, caller) = (self.dispatcher.tables(), self.caller);
         let parts = [&self.agent.system_prompt, &self.prelude.instructions]
             .into_iter()
             .chain(&toolbox.prompts)
@@ -95,38 +127,16 @@ impl Steps<'_> {
         Ok(prompt.into_iter().chain(tables.on_messages(messages, caller).await?).collect())
     }
 
-    async fn commit(&mut self, message: ChatMessage) -> Result<()> {
+    pub(super) async fn commit(&mut self, message: ChatMessage) -> Result<()> {
         self.messages.push(message);
         self.store_new().await.inspect_err(|_| _ = self.messages.pop())
     }
 
     pub async fn store_new(&mut self) -> Result<()> {
         if self.stored < self.messages.len() {
-            self.turn.store.append(self.thread, &self.messages[self.stored..]).await?;
+            self.dispatcher.store.append(self.thread, &self.messages[self.stored..]).await?;
             self.stored = self.messages.len();
         }
-        Ok(())
-    }
-
-    /// Each result is stored as soon as it is there. A failure lets the other calls finish first.
-    async fn run_tools(&mut self, calls: &[ChatToolCall], toolbox: &Toolbox) -> Result<()> {
-        let (Turn { dispatcher, store, caller, .. }, thread) = (self.turn, self.thread);
-        let (limit, audience) = (self.limits.tool_result, &self.outlet.audience);
-        let runs = calls.iter().map(|call| async move {
-            let (message, failure) = match toolbox.run(call, dispatcher, caller, audience).await {
-                Ok(result) => {
-                    (history::tool_message(&call.id, tell(result, limit, caller, store).await), None)
-                }
-                Err(unscreened) => {
-                    (history::unscreened_message(&call.id, &unscreened.result), Some(unscreened.cause))
-                }
-            };
-            store.append(thread, std::slice::from_ref(&message)).await?;
-            failure.map_or(Ok(message), Err)
-        });
-        let runs = stream::iter(runs.collect::<Vec<_>>()).buffer_unordered(PARALLEL_CALLS);
-        self.messages.extend(runs.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?);
-        self.stored = self.messages.len();
         Ok(())
     }
 }
@@ -144,9 +154,13 @@ fn give_unique_ids(calls: &mut [ChatToolCall]) {
     let mut seen = HashSet::new();
     for call in calls {
         if call.id.is_empty() || !seen.insert(call.id.clone()) {
-            call.id = format!("call_{}", Uuid::new_v4().simple());
+            call.id = new_call_id();
         }
     }
+}
+
+pub fn new_call_id() -> String {
+    format!("call_{}", Uuid::new_v4().simple())
 }
 
 /// Servers refuse a history that holds broken arguments, or a message with nothing in it.

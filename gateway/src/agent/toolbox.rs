@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::workspace::Workspace;
 use crate::{
     config::{Agent, Size},
-    dispatch::{Audience, Caller, Dispatcher, Unscreened},
+    dispatch::{Audience, Caller, Dispatcher, Journal, Unscreened},
     error::Result,
     package::Kind,
     store::Store,
@@ -31,6 +31,8 @@ impl Toolbox {
     pub async fn of(agent: &Agent, dispatcher: &Dispatcher, caller: &Caller) -> Self {
         let grants: Vec<_> = agent.tools.iter().map(|grant| (Kind::Tool, grant.as_str())).collect();
         let tables = dispatcher.tables_for(&grants).await;
+        // A tool that is granted in the middle of a turn is there from its next step.
+        let agent = tables.config.agents.get(&agent.name).map_or(agent, |current| current);
         let tools: Vec<_> = tables.tools.offered_to(Some(agent)).collect();
         let mut toolbox = Self {
             definitions: Vec::new(),
@@ -53,6 +55,18 @@ impl Toolbox {
         toolbox
     }
 
+    /// What a model calls the tool that goes by `name`.
+    pub fn alias_of(name: &str, dispatcher: &Dispatcher) -> String {
+        let tables = dispatcher.tables();
+        let valid = |character: char| {
+            if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' }
+        };
+        tables.tools.get(name).map_or_else(
+            || name.chars().map(valid).take(MAX_NAME_BYTES).collect(),
+            |tool| alias(&tool.full_name),
+        )
+    }
+
     /// Runs one of the model's calls.
     pub async fn run(
         &self,
@@ -60,6 +74,7 @@ impl Toolbox {
         dispatcher: &Dispatcher,
         caller: &Caller,
         audience: &Audience,
+        journal: &dyn Journal,
     ) -> Result<ToolResult, Box<Unscreened>> {
         let name = self.full_name_by_alias.get(&call.function.name).unwrap_or(&call.function.name);
         // A model may remember a tool that it is no longer shown.
@@ -67,7 +82,7 @@ impl Toolbox {
             return Ok(ToolResult::error(format!("`{name}` is withheld by an interceptor, so nothing ran")));
         }
         match arguments_of(call) {
-            Ok(args) => dispatcher.call_tool_for_model(name, args, caller, audience).await,
+            Ok(args) => dispatcher.call_tool_for_model(name, args, caller, audience, journal).await,
             Err(fault) => Ok(ToolResult::error(format!(
                 "the arguments are not a JSON object ({fault}), so nothing ran"
             ))),

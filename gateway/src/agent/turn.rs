@@ -1,32 +1,42 @@
 //! One turn: from a user's text to the reply.
 
-use gateway_protocol::{
-    OnProgress,
-    messages::{ChatMessage, Role, RunEvent, Stage},
-};
-use serde_json::json;
+use std::sync::Arc;
 
-use super::{Prelude, steps::Steps};
+use gateway_protocol::{OnProgress, messages::RunEvent};
+use serde_json::json;
+use tokio::sync::oneshot;
+
+use super::{
+    Command, Prelude, Verb, commands,
+    steps::{Steps, admit},
+};
 use crate::{
     config::Agent,
-    dispatch::{Audience, Caller, Dispatcher, Session},
-    error::{Error, Result},
-    store::{Store, Thread},
+    dispatch::{Caller, Dispatcher, OnApproval, Receipt, Running, Session},
+    error::{Code, Error, Result},
+    host::Clock,
+    store::Thread,
 };
-
-const NEW_SESSION_REPLY: &str = "Started a new session.";
 
 pub struct Turn<'a> {
     pub dispatcher: &'a Dispatcher,
-    pub store: &'a Store,
     /// With an agent and a session.
     pub caller: &'a Caller,
     /// Unique to this message, and the same on every attempt at it.
     pub id: &'a str,
     /// Whether it is run again if it fails. Otherwise a turn whose model never answers leaves no trace.
     pub is_retried: bool,
+    pub listener: Listener,
+    pub clock: Clock,
+}
+
+/// Whoever follows a turn as it happens.
+#[derive(Clone, Default)]
+pub struct Listener {
     /// Hears the reply as it is written.
-    pub listener: Option<OnProgress>,
+    pub on_text: Option<OnProgress>,
+    /// Makes the turn interactive: it asks here, and waits.
+    pub on_approval: Option<OnApproval>,
 }
 
 impl Turn<'_> {
@@ -35,77 +45,114 @@ impl Turn<'_> {
         let (Some(agent), Some(session)) = (&caller.agent, &caller.session) else {
             return Err(Error::internal("a turn needs an agent and a session"));
         };
-        let _one_at_a_time = session.take_turn().await;
-        if text.trim().eq_ignore_ascii_case("/new") {
-            return self.start_afresh(text, session).await;
+        let Some(command) = Command::parse(text) else {
+            let _one_at_a_time = session.take_turn().await;
+            return self.converse(prelude, text, agent, session).await;
+        };
+        // Asked as if clean, or a guard that the taint shuts out would leave no way back.
+        let clean = Caller { session: None, ..caller.clone() };
+        if command.verb != Verb::Inline {
+            command.intercept(dispatcher, &clean).await?;
         }
-        let audience = dispatcher.audience(caller).await;
-        audience.tell(RunEvent::RunStart, || json!({}));
-        let _even_if_abandoned = TellsEnd(&audience);
-        let reply = self.answer(prelude, text, agent, session, audience.clone()).await;
-        match &reply {
-            Ok(text) => audience.tell(RunEvent::Done, || json!({"text": text})),
-            Err(error) => audience.tell(RunEvent::Error, || json!({"message": error.message})),
-        }
-        reply
+        let reply = match command.verb {
+            Verb::New => {
+                let _one_at_a_time = session.take_turn().await;
+                dispatcher.check_run(text, &clean).await?;
+                commands::start_afresh(session, dispatcher).await?
+            }
+            Verb::Stop => commands::stop(session, dispatcher).await?,
+            Verb::Approve | Verb::Deny => commands::answer(command, dispatcher, caller).await?,
+            Verb::Inline => {
+                let (receipt, joined) = oneshot::channel();
+                command.offer(Receipt::Tell(receipt), dispatcher, caller).await?;
+                tokio::select! {
+                    biased;
+                    Ok(()) = joined => "Added to the turn under way.".into(),
+                    _one_at_a_time = session.take_turn() => {
+                        return self.converse(prelude, command.args, agent, session).await;
+                    }
+                }
+            }
+        };
+        self.listener.on_text.iter().for_each(|on_text| on_text(&reply));
+        Ok(reply)
     }
 
-    async fn start_afresh(&self, text: &str, session: &Session) -> Result<String> {
-        // Asked as if clean, or a guard that the taint shuts out would leave no way back.
-        let clean = Caller { session: None, ..self.caller.clone() };
-        self.dispatcher.check_run(text, &clean).await?;
-        self.dispatcher.tables().on_command("new", &clean).await?;
-        session.start_afresh().await?;
-        self.listener.iter().for_each(|listener| listener(NEW_SESSION_REPLY));
-        Ok(NEW_SESSION_REPLY.into())
+    async fn converse(
+        &self,
+        prelude: Prelude,
+        text: &str,
+        agent: &Agent,
+        session: &Session,
+    ) -> Result<String> {
+        let audience = self.dispatcher.audience(self.caller).await;
+        let running = Arc::new(Running::new(self.clock.clone(), audience, self.listener.on_approval.clone()));
+        let _even_if_abandoned = Underway::begin(session, &running);
+        let caller = Caller { turn: Some(running.clone()), ..self.caller.clone() };
+        let thread = Thread { session: &session.key, agent: &agent.name, turn: self.id };
+        let answer = Box::pin(self.answer(prelude, text, (agent, thread), &running, &caller));
+        let stopped = || Err(Error::new(Code::Stopped, "the turn was ended with /stop"));
+        let reply = running.stop.run_until_cancelled(answer).await.unwrap_or_else(stopped);
+        match &reply {
+            Ok(text) => running.audience.tell(RunEvent::Done, || json!({"text": text})),
+            Err(error) => running.audience.tell(RunEvent::Error, || json!({"message": error.message})),
+        }
+        reply
     }
 
     async fn answer(
         &self,
         prelude: Prelude,
         text: &str,
-        agent: &Agent,
-        session: &Session,
-        audience: Audience,
+        (agent, thread): (&Agent, Thread<'_>),
+        running: &Running,
+        caller: &Caller,
     ) -> Result<String> {
-        let Self { dispatcher, store, caller, id, .. } = *self;
+        let dispatcher = self.dispatcher;
         caller.check_clearance()?;
-
-        let thread = Thread { session: &session.key, agent: &agent.name, turn: id };
-        let (outlet, config) =
-            (dispatcher.outlet(caller, self.listener.clone(), audience), dispatcher.tables().config.clone());
-        let messages = if self.is_retried { store.turn_so_far(thread).await? } else { Vec::new() };
-        let (limits, stored) = (&config.limits, messages.len());
+        let outlet = dispatcher.outlet(caller, self.listener.on_text.clone(), running.audience.clone());
+        let messages = if self.is_retried { dispatcher.store.turn_so_far(thread).await? } else { Vec::new() };
         let mut steps = Steps {
-            turn: self,
+            dispatcher,
+            caller,
+            running,
             agent,
             thread,
-            limits,
+            limits: &dispatcher.settings.get().limits,
             outlet: &outlet,
             prelude: Prelude::default(),
+            stored: messages.len(),
             messages,
-            stored,
         };
         // A turn that has begun is not put to the policies again, which could strand it halfway.
-        if stored == 0 {
+        if steps.stored == 0 {
             dispatcher.check_run(text, caller).await?;
             steps.prelude = prelude.screened(dispatcher, caller).await?;
-            let text = dispatcher.tables().on_message(text.into(), caller).await?;
-            let text = dispatcher.run_hooks(Stage::Inbound, text, caller).await?;
-            steps.messages.push(ChatMessage::new(Role::User, text));
+            steps.messages.push(admit(text, dispatcher, caller).await?);
         }
         let reply = steps.run().await;
         if reply.is_err() && self.is_retried {
             steps.store_new().await?;
         }
+        drop(steps);
         dispatcher.send_out(reply?, outlet, caller).await
     }
 }
 
-struct TellsEnd<'a>(&'a Audience);
+/// Tells the observers and the session of a turn's start, and of its end however that comes.
+struct Underway<'a>(&'a Session, &'a Running);
 
-impl Drop for TellsEnd<'_> {
+impl<'a> Underway<'a> {
+    fn begin(session: &'a Session, running: &'a Arc<Running>) -> Self {
+        session.set_running(Some(running));
+        running.audience.tell(RunEvent::RunStart, || json!({}));
+        Self(session, running)
+    }
+}
+
+impl Drop for Underway<'_> {
     fn drop(&mut self) {
-        self.0.tell(RunEvent::RunEnd, || json!({}));
+        self.0.set_running(None);
+        self.1.audience.tell(RunEvent::RunEnd, || json!({}));
     }
 }

@@ -2,8 +2,8 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::scan::Scan;
-use crate::admin::{agents, connections, models, outbox, plugins, policies, tools};
+use super::{chat::Chat, scan::Scan};
+use crate::admin::{agents, approvals, connections, models, outbox, plugins, policies, slots, tools};
 
 /// Gives AI agents supervised plugins in any language
 #[derive(Parser)]
@@ -54,11 +54,19 @@ pub enum Operate {
     /// See policies, and choose where they apply
     #[command(subcommand)]
     Policy(Policy),
+    /// Choose the plugins that stand in for built-in parts
+    #[command(subcommand)]
+    Slot(Slot),
+    /// See and answer the calls that wait for a person
+    #[command(subcommand)]
+    Approval(Approval),
     /// See and retry messages and replies that were given up on
     #[command(subcommand)]
     Outbox(Outbox),
     /// Send an agent one message, and print its reply
     Run(agents::Run),
+    /// Talk to an agent, and answer its approvals as they come
+    Chat(Chat),
 }
 
 #[derive(Subcommand)]
@@ -127,6 +135,26 @@ pub enum Policy {
     List(policies::List),
     /// Narrow a policy to some agents or projects
     Scope(policies::Scope),
+}
+
+#[derive(Subcommand)]
+pub enum Slot {
+    /// List the slots, who fills each, and who could
+    List(slots::List),
+    /// Choose who fills a slot
+    Set(slots::Set),
+    /// Take a choice back, so that the wider one applies
+    Clear(slots::Clear),
+}
+
+#[derive(Subcommand)]
+pub enum Approval {
+    /// List what waits for an answer
+    List(approvals::List),
+    /// Let one call pass, with exactly its arguments
+    Allow(approvals::Allow),
+    /// Refuse one call
+    Deny(approvals::Deny),
 }
 
 #[derive(Subcommand)]

@@ -4,11 +4,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use eventsource_stream::{Event, Eventsource};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream::BoxStream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    admin::{self, Gateway, Operation},
+    admin::{self, Gateway, Message, News, Operation},
     config::{Home, Settings},
     error::{Code, Error, Result, with_causes},
 };
@@ -30,7 +32,7 @@ impl Client {
             if let Some(address) = home.address().map(reachable)
                 && tokio::net::TcpStream::connect(address).await.is_ok()
             {
-                return Ok(Self::Server { url: format!("http://{address}/rpc"), token: home.token()? });
+                return Ok(Self::Server { url: format!("http://{address}"), token: home.token()? });
             }
             if began.elapsed() > SERVER_WAIT {
                 let home = home.root().display();
@@ -54,9 +56,8 @@ impl Client {
             Self::Server { url, token } => (url, token),
         };
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": O::METHOD, "params": operation});
-        let answer = post(url, token, &request).await.map_err(|error| {
-            Error::new(Code::Unavailable, format!("the gateway did not answer: {}", with_causes(&error)))
-        })?;
+        let answer: Value =
+            post(format!("{url}/rpc"), token.clone(), request).await?.json().await.map_err(unanswered)?;
         if let Some(message) = answer["error"]["message"].as_str() {
             return Err(Error::new(
                 Code::deserialize(&answer["error"]["data"]).unwrap_or(Code::Internal),
@@ -70,6 +71,30 @@ impl Client {
         })
     }
 
+    /// Starts an interactive turn.
+    pub fn follow(&self, message: Message) -> BoxStream<'static, News> {
+        let (url, token) = match self {
+            Self::Alone(gateway) => return gateway.clone().follow(message, true).boxed(),
+            Self::Server { url, token } => {
+                (format!("{url}/v1/agents/{}/messages", message.agent), token.clone())
+            }
+        };
+        let request =
+            json!({"text": message.text, "session": message.session, "stream": true, "interactive": true});
+        let events = async {
+            let response = post(url, token, request).await?;
+            if !response.status().is_success() {
+                return Err(error_in(&response.json().await.map_err(unanswered)?));
+            }
+            Ok(response
+                .bytes_stream()
+                .eventsource()
+                .map_err(unanswered)
+                .and_then(async |event| news_in(event)))
+        };
+        events.try_flatten_stream().map(|news| news.unwrap_or_else(|error| News::End(Err(error)))).boxed()
+    }
+
     pub async fn close(&self) {
         if let Self::Alone(gateway) = self {
             gateway.close().await;
@@ -77,9 +102,29 @@ impl Client {
     }
 }
 
-async fn post(url: &str, token: &str, request: &Value) -> reqwest::Result<Value> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-    client.post(url).bearer_auth(token).json(request).send().await?.json().await
+async fn post(url: String, token: String, request: Value) -> Result<reqwest::Response> {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().map_err(unanswered)?;
+    client.post(url).bearer_auth(token).json(&request).send().await.map_err(unanswered)
+}
+
+fn unanswered(error: impl std::error::Error) -> Error {
+    Error::new(Code::Unavailable, format!("the gateway did not answer: {}", with_causes(&error)))
+}
+
+fn error_in(answer: &Value) -> Error {
+    let code = Code::deserialize(&answer["error"]["code"]).unwrap_or(Code::Internal);
+    Error::new(code, answer["error"]["message"].as_str().unwrap_or_default())
+}
+
+fn news_in(Event { event, data, .. }: Event) -> Result<News> {
+    let data: Value = serde_json::from_str(&data).map_err(unanswered)?;
+    let field = |name| data[name].as_str().unwrap_or_default().to_owned();
+    match event.as_str() {
+        "delta" => Ok(News::Delta(field("text"))),
+        "approval" => Ok(News::Approval { id: field("id"), text: field("text") }),
+        "done" => Ok(News::End(Deserialize::deserialize(&data).map_err(unanswered))),
+        _ => Err(error_in(&data)),
+    }
 }
 
 fn reachable(mut address: SocketAddr) -> SocketAddr {

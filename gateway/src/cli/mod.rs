@@ -1,6 +1,7 @@
 //! The command line. Exit status: 0 done, 1 failed or refused, 2 wrong usage.
 
 mod args;
+mod chat;
 mod client;
 mod logging;
 mod output;
@@ -92,10 +93,19 @@ impl Session {
             Operate::Connection(Connection::Remove(remove)) => self.show(remove).await,
             Operate::Policy(Policy::List(list)) => self.show_with_warnings(list).await,
             Operate::Policy(Policy::Scope(scope)) => self.show_with_warnings(scope).await,
+            Operate::Slot(Slot::List(list)) => self.show_with_warnings(list).await,
+            Operate::Slot(Slot::Set(set)) => self.show(set).await,
+            Operate::Slot(Slot::Clear(clear)) => self.show(clear).await,
+            Operate::Approval(Approval::List(list)) => self.show(list).await,
+            Operate::Approval(Approval::Allow(allow)) => self.show(allow).await,
+            Operate::Approval(Approval::Deny(deny)) => self.show(deny).await,
             Operate::Outbox(Outbox::List(list)) => self.show(list).await,
             Operate::Outbox(Outbox::Retry(retry)) => self.show(retry).await,
             Operate::Outbox(Outbox::Discard(discard)) => self.show(discard).await,
             Operate::Run(run) => self.show(run).await,
+            Operate::Chat(chat) => {
+                Ok(if chat.run(&self.client).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+            }
         }
     }
 

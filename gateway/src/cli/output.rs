@@ -12,10 +12,12 @@ use crate::{
     admin::{
         Done, Reply,
         agents::AgentView,
+        approvals::ApprovalView,
         connections::ConnectionView,
         models::ModelView,
         plugins::PluginView,
         policies::PolicyView,
+        slots::SlotView,
         tools::{ResultView, ToolView},
     },
     config::{Network, Size, Trust},
@@ -174,7 +176,7 @@ impl Show for Vec<ToolView> {
 
 impl Show for Vec<AgentView> {
     fn text(&self) -> String {
-        let rows = self.iter().map(|AgentView { name, default, project, models, tools, hooks }| {
+        let rows = self.iter().map(|AgentView { name, default, project, models, tools, hooks, .. }| {
             let name = if *default { format!("{name} (default)") } else { name.clone() };
             [name, project.clone(), models.join(", "), hooks.join(", "), tools.join(", ")]
         });
@@ -219,6 +221,32 @@ impl Show for Vec<PolicyView> {
                 [name.clone(), plugin.clone(), state.to_string(), checks.join(", "), scope]
             });
         table(["NAME", "PLUGIN", "STATE", "CHECKS", "SCOPE"], rows, "No policies.")
+    }
+}
+
+impl Show for Vec<SlotView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|SlotView { slot, occupant, projects, agents, available }| {
+            let projects = projects.iter().map(|(project, name)| format!("{name} in project {project}"));
+            let agents = agents.iter().map(|(agent, name)| format!("{name} for agent {agent}"));
+            let chosen: Vec<_> = [occupant.clone()].into_iter().chain(projects).chain(agents).collect();
+            [slot.to_string(), chosen.join("\n"), available.join(", ")]
+        });
+        table(["SLOT", "FILLED BY", "AVAILABLE"], rows, "")
+    }
+}
+
+/// Not a table, as the arguments must be shown whole.
+impl Show for Vec<ApprovalView> {
+    fn text(&self) -> String {
+        let entries =
+            self.iter().map(|ApprovalView { id, agent, tool, args, reason, expires_at, .. }| {
+                let (agent, tool) =
+                    (agent.as_deref().unwrap_or("the operator"), tool.as_deref().unwrap_or("a message"));
+                let reason = reason.as_ref().map(|reason| format!("\n  {reason}")).unwrap_or_default();
+                format!("{id}  {tool} for {agent}, until {expires_at}\n  {args}{reason}")
+            });
+        entries.reduce(|all, next| format!("{all}\n{next}")).unwrap_or("No approvals are waiting.".into())
     }
 }
 

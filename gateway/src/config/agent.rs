@@ -20,6 +20,8 @@ pub struct Agent {
     #[serde(default = "default_project")]
     pub project: String,
     pub models: Vec<String>,
+    /// For chores such as summarising, in place of `models`.
+    pub utility_model: Option<String>,
     pub system_prompt: String,
     pub tools: Vec<String>,
     pub auto_approve: Vec<String>,

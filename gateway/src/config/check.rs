@@ -31,12 +31,35 @@ struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     fn agents(&mut self) {
-        let Config { agents, models, .. } = self.config;
+        let Config { agents, models, connections, .. } = self.config;
         for (name, agent) in agents {
             self.name(&["agents", name], name);
             self.name(&["agents", name, "project"], &agent.project);
             for model in agent.models.iter().filter(|model| !models.contains_key(*model)) {
                 self.unknown(&["agents", name, "models"], "model", model, models.keys());
+            }
+            if let Some(model) = agent.utility_model.as_ref().filter(|model| !models.contains_key(*model)) {
+                self.unknown(&["agents", name, "utility_model"], "model", model, models.keys());
+            }
+            let path = ["agents", name, "approvals"];
+            match (&agent.approvals.connection, &agent.approvals.to) {
+                (Some(connection), Some(_)) => match connections.get(connection) {
+                    None => self.unknown(&path, "connection", connection, connections.keys()),
+                    Some(found) if found.approvers.is_empty() => {
+                        self.warn(
+                            &path,
+                            format!(
+                                "connection `{connection}` has no `approvers`, so nobody there can answer"
+                            ),
+                        );
+                    }
+                    Some(_) => {}
+                },
+                (None, None) => {}
+                _ => self.fatal(
+                    &path,
+                    "`approvals` needs both `connection` and `to`, the conversation to ask in".into(),
+                ),
             }
         }
         if let Some(second) = agents.values().filter(|agent| agent.default).nth(1) {

@@ -95,6 +95,11 @@ impl Editor {
         Ok(())
     }
 
+    pub fn remove_items(&mut self, table: &[&str], key: &str, is_unwanted: impl Fn(&str) -> bool) {
+        let list = self.get_mut(&[table, &[key]].concat()).and_then(Item::as_array_mut);
+        list.into_iter().for_each(|list| list.retain(|item| !item.as_str().is_some_and(&is_unwanted)));
+    }
+
     pub fn keep_only(&mut self, table: &[&str], key: &str) -> Result<()> {
         let others: Vec<_> =
             self.table(table)?.iter().map(|(name, _)| name.to_owned()).filter(|name| name != key).collect();

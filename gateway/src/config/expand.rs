@@ -23,6 +23,11 @@ impl fmt::Display for Unset {
     }
 }
 
+/// `text`, written so that it reads as itself. What an agent or a manifest supplies is never expanded.
+pub fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 pub struct Expander<'a> {
     pub lookup: &'a dyn Fn(&str) -> Option<String>,
     pub unset: Vec<Unset>,

@@ -20,6 +20,7 @@ pub use self::{
     agent::{Agent, BUILT_IN, Project, Slots},
     edit::Editor,
     endpoint::Endpoint,
+    expand::literal,
     home::{Home, write_atomically},
     limits::Limits,
     live::Settings,

@@ -2,11 +2,13 @@ use std::{path::PathBuf, sync::Arc};
 
 use gateway_protocol::messages::{Classification, Context};
 use parking_lot::Mutex;
+use serde_json::Value;
 
-use super::{Clearance, Session, TokenCount, redactions::Redactions};
+use super::{Clearance, Reins, Running, Session, TokenCount, redactions::Redactions};
 use crate::{
     config::{Agent, Home, Period},
     error::{IoContext, Result},
+    store::Conversation,
 };
 
 /// On whose behalf a call is made. The default is the operator, who needs no grants.
@@ -17,7 +19,12 @@ pub struct Caller {
     /// The project of the connection that the message came in on, where that is not the default.
     pub project: Option<String>,
     pub session: Option<Arc<Session>>,
+    /// The chat that is being answered, if that is on a connection.
+    pub conversation: Option<Arc<Conversation>>,
     pub sender: Option<String>,
+    pub turn: Option<Arc<Running>>,
+    /// Set for the call to a harness alone.
+    pub reins: Option<Reins>,
     /// `None` for the operator's own surfaces, which may see anything.
     pub clearance: Option<Clearance>,
     /// The taint of a call that has no session.
@@ -53,6 +60,20 @@ impl Caller {
             cwd: self.workspace.as_ref().map(|workspace| workspace.display().to_string()),
             timeout_ms: timeout.as_millis(),
             taint: self.taint(),
+        }
+    }
+
+    /// Puts the session's tokens in place of the real values that they stand for.
+    pub fn mask(&self, text: String) -> String {
+        self.redactions().map(|redactions| redactions.mask(&text)).unwrap_or(text)
+    }
+
+    pub fn mask_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.mask(std::mem::take(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_in(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_in(field)),
+            _ => {}
         }
     }
 

@@ -21,12 +21,12 @@ impl Tables {
         Ok(self.intercept(Event::ChatMessage, facts, Subject { message }, caller).await?.message)
     }
 
-    pub async fn on_command(&self, command: &str, caller: &Caller) -> Result<()> {
+    pub async fn on_command(&self, command: &str, args: &str, caller: &Caller) -> Result<()> {
         #[derive(Serialize, Deserialize)]
         struct Subject {
             blocked: Option<bool>,
         }
-        let facts = json!({"command": command, "command_args": ""});
+        let facts = json!({"command": command, "command_args": args});
         match self
             .intercept(Event::CommandExecuteBefore, facts, Subject { blocked: Some(false) }, caller)
             .await?
@@ -58,13 +58,20 @@ impl Tables {
         if !self.intercepts(Event::ChatMessagesTransform) {
             return Ok(messages);
         }
-        let mut subject =
+        let subject =
             self.intercept(Event::ChatMessagesTransform, json!({}), Subject { messages }, caller).await?;
-        subject
-            .messages
-            .iter_mut()
-            .for_each(|message| message.content = message.content.take().map(secrets::hidden));
-        Ok(subject.messages)
+        Ok(without_secrets(subject.messages))
+    }
+
+    /// A history that is about to be compacted.
+    pub async fn on_compact(&self, history: Vec<ChatMessage>, caller: &Caller) -> Result<Vec<ChatMessage>> {
+        #[derive(Serialize, Deserialize)]
+        struct Subject {
+            history: Vec<ChatMessage>,
+        }
+        Ok(without_secrets(
+            self.intercept(Event::SessionCompact, json!({}), Subject { history }, caller).await?.history,
+        ))
     }
 
     /// The data is the request's `params`, always with `model` and `temperature` among them.
@@ -77,4 +84,9 @@ impl Tables {
         request.config.extend(params.shift_remove_entry("model"));
         Ok(ModelChat { params, ..request })
     }
+}
+
+fn without_secrets(mut messages: Vec<ChatMessage>) -> Vec<ChatMessage> {
+    messages.iter_mut().for_each(|message| message.content = message.content.take().map(secrets::hidden));
+    messages
 }

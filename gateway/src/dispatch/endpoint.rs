@@ -9,7 +9,7 @@ use super::{Caller, origin::Attached, taint::level_of};
 use crate::{
     config::{Config, Period},
     error::{Code, Error, Result},
-    host::{Call, Entry, Exposure, Lane, Plugin},
+    host::{Call, Clock, Entry, Exposure, Lane, Plugin},
 };
 
 /// A plugin, with the lane and the deadline that one capability calls it on.
@@ -18,7 +18,7 @@ pub struct Endpoint {
     pub plugin: Arc<Plugin>,
     lane: Lane,
     pub timeout: Period,
-    exposure: Exposure,
+    pub exposure: Exposure,
     pub level: Classification,
 }
 
@@ -70,7 +70,7 @@ impl Endpoint {
 
     /// A call that is for nobody in particular, as a channel's is.
     pub fn call<R: Request>(&self, request: &R) -> impl Future<Output = Result<R::Reply>> {
-        self.send(request, 0, Extras::default())
+        self.send(request, 0, None, Extras::default())
     }
 
     /// A call within which the plugin may act for `caller`.
@@ -87,16 +87,19 @@ impl Endpoint {
             plugin: self.plugin.clone(),
             level: self.level,
         };
-        self.send(request, caller.depth, Extras { on_progress, attached: Some(Arc::new(attached)) })
+        // Only what may call tools can be held up by an approval.
+        let clock = caller.turn.as_ref().filter(|_| !is_within_guard).map(|turn| turn.clock.clone());
+        self.send(request, caller.depth, clock, Extras { on_progress, attached: Some(Arc::new(attached)) })
     }
 
     fn send<R: Request>(
         &self,
         request: &R,
         depth: usize,
+        clock: Option<Clock>,
         extras: Extras,
     ) -> impl Future<Output = Result<R::Reply>> {
         let Self { lane, timeout, exposure, .. } = *self;
-        self.plugin.call(request, Call { lane, timeout, depth, extras, exposure })
+        self.plugin.call(request, Call { lane, timeout, clock, depth, extras, exposure })
     }
 }

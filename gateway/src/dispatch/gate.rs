@@ -1,10 +1,16 @@
 //! The one tool gate. Every tool call, from whichever way in, takes these steps in this order.
 
+use std::sync::Arc;
+
 use gateway_protocol::messages::{Object, RunEvent, Stage, ToolResult};
 use serde_json::json;
 
-use super::{Audience, Caller, Dispatcher, Tables, ToolEntry};
+use super::{
+    Asks, Audience, Caller, Dispatcher, Journal, Tables, ToolEntry,
+    approval::{Approved, Question},
+};
 use crate::{
+    config::Agent,
     error::{Code, Error, Result, Retry},
     package::Kind,
     secrets,
@@ -20,7 +26,7 @@ pub struct Unscreened {
 impl Dispatcher {
     pub async fn call_tool(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
-        let result = tables.guard_and_run(name, args, caller, self).await?;
+        let result = self.guard_and_run(tables, (name, args), caller, None).await?;
         self.screen(result, caller).await
     }
 
@@ -31,11 +37,12 @@ impl Dispatcher {
         args: Object,
         caller: &Caller,
         audience: &Audience,
+        journal: &dyn Journal,
     ) -> Result<ToolResult, Box<Unscreened>> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
         let tool = tables.tools.get(name).map_or(name, |tool| &tool.full_name);
         audience.tell(RunEvent::ToolCall, || json!({"tool": clip(tool, 200)}));
-        let outcome = tables.guard_and_run(name, args, caller, self).await;
+        let outcome = self.guard_and_run(tables.clone(), (name, args), caller, Some(journal)).await;
         let is_denied = matches!(outcome, Err(Error { code: Code::Denied | Code::ApprovalRequired, .. }));
         let result = outcome.unwrap_or_else(|error| ToolResult::error(error.message));
         let result = self
@@ -67,37 +74,71 @@ impl Dispatcher {
         }
         Ok(without_secrets(result))
     }
-}
 
-impl Tables {
     async fn guard_and_run(
         &self,
-        name: &str,
-        mut args: Object,
+        mut tables: Arc<Tables>,
+        (name, mut args): (&str, Object),
         caller: &Caller,
-        dispatcher: &Dispatcher,
+        journal: Option<&dyn Journal>,
     ) -> Result<ToolResult> {
-        let tool = self.tools.get(name).ok_or_else(|| self.missing(Kind::Tool, name))?;
-        self.check_grant(tool, caller)?;
+        let tool = tables.granted(name, caller)?;
         if let Some(redactions) = caller.redactions() {
             args.values_mut().for_each(|value| redactions.restorer().swap_in(value));
         }
-        let args = self.before_tool(tool, args, caller).await?;
         // From here on the arguments are frozen: what was checked is what runs.
-        let args = tool.validate(args)?;
-        caller.check_level(tool)?;
-        self.check_tool(tool, &args, caller).await?;
-        caller.raise_taint(tool.level.unwrap_or_default()).await?;
-        let after = self.after_tool(tool, &args);
-        let result = caller.absorb(without_secrets(tool.tool.run(args, caller, dispatcher).await?)).await?;
-        Ok(after.run(result, caller).await)
+        let mut args = tables.before_tool(tool, args, caller).await?;
+        let mut approved: Option<Question> = None;
+        loop {
+            let name = approved.as_ref().and_then(|question| question.tool.as_deref()).unwrap_or(name);
+            let tool = tables.granted(name, caller)?;
+            args = tool.validate(args)?;
+            caller.check_level(tool)?;
+            let question = tables.question_about(tool, &args, caller).await?;
+            if let Some(question) = question.filter(|new| !approved.as_ref().is_some_and(|it| it.covers(new)))
+                && Box::pin(self.approve(&question, caller, journal)).await? == Approved::AfterWaiting
+            {
+                // Grants, guards and taint may all have changed while a person made up their mind.
+                tables = self.tables_for(&[(Kind::Tool, name)]).await;
+                approved = Some(question);
+                continue;
+            }
+            caller.raise_taint(tool.level.unwrap_or_default()).await?;
+            let after = tables.after_tool(tool, &args);
+            let result = caller.absorb(without_secrets(tool.tool.run(args, caller, self).await?)).await?;
+            return Ok(after.run(result, caller).await);
+        }
+    }
+}
+
+impl Tables {
+    /// Consults the policies, and says what a person must still approve.
+    async fn question_about(
+        &self,
+        tool: &ToolEntry,
+        args: &Object,
+        caller: &Caller,
+    ) -> Result<Option<Question>> {
+        let concerns = self.check_tool(tool, args, caller).await?;
+        let is_unapproved = |agent: &Arc<Agent>| !agent.auto_approve.iter().any(|it| tool.is_guarded_by(it));
+        // The operator, acting as no agent, is the one who would be asked.
+        let asks = tool.tool.nature().asks != Asks::Never
+            && caller
+                .agent
+                .as_ref()
+                .and_then(|agent| self.config.agents.get(&agent.name))
+                .is_some_and(is_unapproved);
+        let question =
+            |concerns| Question { tool: Some(tool.full_name.clone()), args: args.clone(), concerns };
+        Ok((asks || !concerns.is_empty()).then(|| question(concerns)))
     }
 
     /// Reads the config as it is now, so that a grant taken away mid-turn is gone.
-    fn check_grant(&self, tool: &ToolEntry, caller: &Caller) -> Result<()> {
-        let Some(agent) = caller.agent.as_ref().map(|agent| &agent.name) else { return Ok(()) };
+    fn granted(&self, name: &str, caller: &Caller) -> Result<&ToolEntry> {
+        let tool = self.tools.get(name).ok_or_else(|| self.missing(Kind::Tool, name))?;
+        let Some(agent) = caller.agent.as_ref().map(|agent| &agent.name) else { return Ok(tool) };
         if self.config.agents.get(agent).is_some_and(|agent| tool.is_granted_to(agent)) {
-            return Ok(());
+            return Ok(tool);
         }
         let tool = &tool.full_name;
         let remedy = format!("To grant it: gateway agent add {agent} --tools {tool}");

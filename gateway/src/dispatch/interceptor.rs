@@ -6,7 +6,7 @@ use gateway_protocol::messages::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Caller, Tables, ToolEntry, endpoint::Endpoint, gate::guard_failed};
+use super::{Caller, Tables, ToolEntry, approval::Question, endpoint::Endpoint, gate::guard_failed};
 use crate::{
     config::{Config, OnError},
     error::{Code, Error, Result},
@@ -97,7 +97,7 @@ impl Tables {
     }
 
     pub(super) fn intercepts(&self, event: Event) -> bool {
-        self.interceptors.iter().any(|interceptor| interceptor.event == event)
+        self.interceptors_of(event).next().is_some()
     }
 
     /// The event's data is `facts` and `subject` together, and only changes to `subject` count.
@@ -111,28 +111,42 @@ impl Tables {
     where
         T: Serialize + DeserializeOwned,
     {
-        for interceptor in self.interceptors.iter().filter(|interceptor| interceptor.event == event) {
-            let plugin = &interceptor.endpoint.plugin.name;
-            let data = fields(facts.clone()).chain(fields(json!(subject))).collect();
-            match interceptor.consult(data, caller).await {
-                Ok(Answer::Unchanged) => {}
-                Ok(Answer::Changed(changed)) => subject = changed,
-                Ok(Answer::Blocked(reason)) => {
-                    tracing::info!(%plugin, "blocked {event}");
-                    return Err(Error::denied(format!(
-                        "plugin `{plugin}` blocked it: {}",
-                        clip(&reason, 2000)
-                    )));
-                }
-                Err(cause) if interceptor.on_error == OnError::Closed => {
-                    return Err(guard_failed(&format!("an interceptor of {event}"), plugin, cause));
-                }
-                Err(cause) => {
-                    tracing::warn!(%plugin, "its interceptor of {event} was skipped: {}", cause.message)
-                }
-            }
+        for interceptor in self.interceptors_of(event) {
+            subject = interceptor.apply(&facts, subject, caller).await?;
         }
         Ok(subject)
+    }
+
+    /// `permission.ask`: any interceptor may deny. Returns whether a trusted one has allowed it instead of
+    /// a person, which none can do where a policy asked.
+    pub(super) async fn on_permission(&self, question: &Question, caller: &Caller) -> Result<bool> {
+        #[derive(Serialize, Deserialize)]
+        struct Permission {
+            allow: Option<bool>,
+        }
+        let (Question { tool, args, concerns }, mut is_allowed) = (question, false);
+        let facts = json!({
+            "category": tool.as_deref().unwrap_or("message"),
+            "subject": json!(args).to_string(),
+            "args": args,
+            "reason": (!concerns.is_empty()).then(|| question.reasons().join("; ")),
+        });
+        for interceptor in self.interceptors_of(Event::PermissionAsk) {
+            let Endpoint { plugin, exposure, .. } = &interceptor.endpoint;
+            match interceptor.apply(&facts, Permission { allow: None }, caller).await?.allow {
+                Some(false) => {
+                    return Err(Error::denied(format!("plugin `{}` denied the permission", plugin.name)));
+                }
+                Some(true) if exposure.is_trusted => is_allowed = concerns.is_empty(),
+                Some(true) => plugin.warn("only a trusted plugin's `permission.ask` can allow a call".into()),
+                None => {}
+            }
+        }
+        Ok(is_allowed)
+    }
+
+    fn interceptors_of(&self, event: Event) -> impl Iterator<Item = &Interceptor> {
+        self.interceptors.iter().filter(move |interceptor| interceptor.event == event)
     }
 }
 
@@ -163,6 +177,31 @@ enum Answer<T> {
 }
 
 impl Interceptor {
+    async fn apply<T: Serialize + DeserializeOwned>(
+        &self,
+        facts: &Value,
+        subject: T,
+        caller: &Caller,
+    ) -> Result<T> {
+        let (plugin, event) = (&self.endpoint.plugin.name, self.event);
+        let data = fields(facts.clone()).chain(fields(json!(subject))).collect();
+        match self.consult(data, caller).await {
+            Ok(Answer::Unchanged) => Ok(subject),
+            Ok(Answer::Changed(changed)) => Ok(changed),
+            Ok(Answer::Blocked(reason)) => {
+                tracing::info!(%plugin, "blocked {event}");
+                Err(Error::denied(format!("plugin `{plugin}` blocked it: {}", clip(&reason, 2000))))
+            }
+            Err(cause) if self.on_error == OnError::Closed => {
+                Err(guard_failed(&format!("an interceptor of {event}"), plugin, cause))
+            }
+            Err(cause) => {
+                tracing::warn!(%plugin, "its interceptor of {event} was skipped: {}", cause.message);
+                Ok(subject)
+            }
+        }
+    }
+
     async fn consult<T: DeserializeOwned>(&self, data: Object, caller: &Caller) -> Result<Answer<T>> {
         match self.endpoint.consult(caller, |ctx| InterceptorRun { event: self.event, data, ctx }).await? {
             Interception { block: Some(reason), .. } => Ok(Answer::Blocked(reason)),

@@ -2,6 +2,7 @@
 //!
 //! Built-ins and plugins implement the same traits, so nothing here can tell them apart.
 
+mod approval;
 mod caller;
 mod channel;
 mod chat_events;
@@ -17,6 +18,7 @@ mod origin;
 mod policy;
 mod question;
 mod redactions;
+mod running;
 mod session;
 mod shell_env;
 mod slot;
@@ -26,12 +28,17 @@ mod usage;
 mod warnings;
 mod way_out;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock, Weak},
+};
 
 use arc_swap::ArcSwapOption;
+use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 pub use self::{
+    approval::{Answer, Journal, OnApproval, Post},
     caller::Caller,
     channel::{Channel, Line},
     gate::Unscreened,
@@ -40,6 +47,7 @@ pub use self::{
     observer::Audience,
     origin::Origin,
     policy::Policy,
+    running::{HarnessCall, Joining, Receipt, Reins, Running},
     session::{Session, Sessions},
     taint::Clearance,
     tool::{Asks, Nature, Tool, ToolEntry, Tools},
@@ -63,6 +71,9 @@ pub struct Dispatcher {
     builtins: Builtins,
     cached: ArcSwapOption<Tables>,
     event_senders: TaskTracker,
+    post: OnceLock<Weak<dyn Post>>,
+    /// Wakes the calls that wait for approval.
+    answered: Notify,
 }
 
 /// What the gateway provides by itself, registered from above at start-up.
@@ -99,6 +110,8 @@ impl Dispatcher {
             builtins,
             cached: ArcSwapOption::empty(),
             event_senders: TaskTracker::new(),
+            post: OnceLock::new(),
+            answered: Notify::new(),
         }
     }
 

@@ -65,7 +65,7 @@ impl Dispatcher {
         for text in messages.iter_mut().filter_map(|message| message.content.as_mut()) {
             *text = secrets::hidden(redactions.mask(text));
         }
-        let mut reply = self.chat(agent, (&messages, tools), &Outlet::default(), caller).await?;
+        let mut reply = self.chat(agent, (&messages, tools), &Outlet::unheard(caller), caller).await?;
         reply.message.content =
             reply.message.content.map(|text| redactions.restorer().swap(&text).into_owned());
         Ok(reply)

@@ -8,10 +8,15 @@ use gateway_protocol::{
     messages::{Context, Decision, Object, PolicyCheck, PolicyCheckRun, PolicySpec, Verdict},
 };
 
-use super::{Caller, Dispatcher, Tables, ToolEntry, endpoint::Endpoint, gate::guard_failed};
+use super::{
+    Caller, Dispatcher, Tables, ToolEntry,
+    approval::{Approved, Concern, Question},
+    endpoint::Endpoint,
+    gate::guard_failed,
+};
 use crate::{
     config::{Config, PolicyScope},
-    error::{Code, Error, Result, Retry},
+    error::{Error, Result, Retry},
     host::{Lane, Plugin, Registry},
     package::Kind,
     text::clip,
@@ -48,17 +53,39 @@ pub(super) fn table(registry: &Registry, config: &Config) -> Vec<Policy> {
 impl Dispatcher {
     /// Asks whether a turn may begin.
     pub async fn check_run(&self, message: &str, caller: &Caller) -> Result<()> {
-        let tables = self.tables_for(&[]).await;
-        let answers = tables.in_scope(caller).filter(|policy| policy.spec.checks_runs).map(|policy| {
+        let mut approved: Option<Question> = None;
+        loop {
+            let concerns = self.tables_for(&[]).await.check_message(message, caller).await?;
+            if concerns.is_empty() {
+                return Ok(());
+            }
+            let question =
+                Question { tool: None, args: Object::from_iter([("text".into(), message.into())]), concerns };
+            if approved.is_some_and(|approved| approved.covers(&question))
+                || Box::pin(self.approve(&question, caller, None)).await? == Approved::AtOnce
+            {
+                return Ok(());
+            }
+            approved = Some(question);
+        }
+    }
+}
+
+impl Tables {
+    async fn check_message(&self, message: &str, caller: &Caller) -> Result<Vec<Concern>> {
+        let answers = self.in_scope(caller).filter(|policy| policy.spec.checks_runs).map(|policy| {
             let check = |name, ctx| PolicyCheckRun { name, message: message.into(), ctx };
             policy.ask(check, "this message", caller)
         });
         strictest(join_all(answers).await)
     }
-}
 
-impl Tables {
-    pub(super) async fn check_tool(&self, tool: &ToolEntry, args: &Object, caller: &Caller) -> Result<()> {
+    pub(super) async fn check_tool(
+        &self,
+        tool: &ToolEntry,
+        args: &Object,
+        caller: &Caller,
+    ) -> Result<Vec<Concern>> {
         let answers = self.in_scope(caller).filter(|policy| policy.covers(tool)).map(|policy| {
             let check = |name, ctx| PolicyCheck {
                 name,
@@ -99,26 +126,33 @@ impl Policy {
         check: impl FnOnce(String, Context) -> R,
         subject: &str,
         caller: &Caller,
-    ) -> Result<()> {
+    ) -> Result<Option<Concern>> {
         let name = &self.name;
         let verdict = self.endpoint.consult(caller, |ctx| check(self.spec.name.clone(), ctx)).await;
         let verdict =
             verdict.map_err(|cause| guard_failed(&format!("policy `{name}`"), &self.plugin().name, cause))?;
-        let (code, verb) = match verdict.decision {
-            Decision::Allow => return Ok(()),
-            Decision::Ask => (Code::ApprovalRequired, "wants a person to approve"),
-            Decision::Deny => (Code::Denied, "denied"),
+        let verb = match verdict.decision {
+            Decision::Allow => return Ok(None),
+            Decision::Ask => "wants a person to approve",
+            Decision::Deny => "denied",
         };
         // The reason may quote the arguments, so it goes to the caller and not to the log.
         let refusal = format!("policy `{name}` {verb} {subject}");
         tracing::info!("{refusal}");
         let reason = verdict.reason.map(|reason| format!(": {}", clip(&reason, 2000))).unwrap_or_default();
-        Err(Error::new(code, refusal + &reason))
+        match verdict.decision {
+            Decision::Ask => Ok(Some(Concern { policy: name.clone(), reason: refusal + &reason })),
+            _ => Err(Error::denied(refusal + &reason)),
+        }
     }
 }
 
-/// A policy's own denial comes first, as it is final; then one that could not answer; then a request to ask.
-fn strictest(answers: Vec<Result<()>>) -> Result<()> {
-    let leniency = |refusal: &Error| (refusal.code != Code::Denied, refusal.retry != Retry::Never);
-    answers.into_iter().filter_map(Result::err).min_by_key(leniency).map_or(Ok(()), Err)
+/// A policy's own denial comes first, as it is final; then one that could not answer; then those that ask.
+fn strictest(answers: Vec<Result<Option<Concern>>>) -> Result<Vec<Concern>> {
+    let denial =
+        answers.iter().filter_map(|it| it.as_ref().err()).min_by_key(|denial| denial.retry != Retry::Never);
+    match denial {
+        Some(denial) => Err(denial.clone()),
+        None => Ok(answers.into_iter().flatten().flatten().collect()),
+    }
 }

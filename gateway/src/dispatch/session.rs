@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use gateway_protocol::messages::{Classification, Replacement};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-use super::redactions::Redactions;
+use super::{Running, redactions::Redactions};
 use crate::{
     error::{Error, Result},
     store::Store,
@@ -36,6 +36,7 @@ pub struct Session {
     taint: parking_lot::Mutex<Classification>,
     redactions: ArcSwap<Redactions>,
     turn: Mutex<()>,
+    running: parking_lot::Mutex<Weak<Running>>,
     redacting: Mutex<()>,
 }
 
@@ -71,6 +72,7 @@ impl Sessions {
                 taint: parking_lot::Mutex::default(),
                 redactions: ArcSwap::default(),
                 turn: Mutex::default(),
+                running: parking_lot::Mutex::default(),
                 redacting: Mutex::default(),
             });
             open.insert(key, Arc::downgrade(&session));
@@ -83,6 +85,14 @@ impl Session {
     /// A session has one turn at a time, in the order that they arrive.
     pub async fn take_turn(&self) -> MutexGuard<'_, ()> {
         self.turn.lock().await
+    }
+
+    pub fn running(&self) -> Option<Arc<Running>> {
+        self.running.lock().upgrade()
+    }
+
+    pub fn set_running(&self, turn: Option<&Arc<Running>>) {
+        *self.running.lock() = turn.map(Arc::downgrade).unwrap_or_default();
     }
 
     /// Forgets all that was said, and so becomes clean.

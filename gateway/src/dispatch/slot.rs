@@ -69,10 +69,9 @@ impl Dispatcher {
 }
 
 impl Tables {
-    /// Every occupant that a plugin offers for `slot`, with that plugin's name.
-    pub fn occupants(&self, slot: Slot) -> impl Iterator<Item = (&str, &str)> {
-        let offered = self.slots.iter().filter(move |((offered, _), _)| *offered == slot);
-        offered.map(|((_, name), endpoint)| (name.as_str(), endpoint.plugin.name.as_str()))
+    /// Every occupant that a plugin offers for `slot`.
+    pub fn occupants(&self, slot: Slot) -> impl Iterator<Item = &str> {
+        self.slots.keys().filter(move |(offered, _)| *offered == slot).map(|(_, name)| name.as_str())
     }
 
     /// Fails unless `name` can fill `slot`.

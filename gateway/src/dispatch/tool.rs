@@ -156,7 +156,7 @@ impl ToolEntry {
 
     /// A grant is a full name, a short name that this tool owns, `plugin:tool`, `plugin:*`, or `*` for
     /// every plugin's tools. A built-in is granted only by name.
-    pub(super) fn is_granted_by(&self, grant: &str) -> bool {
+    pub fn is_granted_by(&self, grant: &str) -> bool {
         let short_name = self.spec().name.as_str();
         match grant.split_once(':') {
             Some((plugin, tool)) => self.plugin() == Some(plugin) && (tool == "*" || tool == short_name),

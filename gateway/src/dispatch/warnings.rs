@@ -15,6 +15,8 @@ impl Tables {
         };
         for (name, agent) in &config.agents {
             agent.tools.iter().for_each(|grant| require(Kind::Tool, grant, format!("agents.{name}.tools")));
+            let approved = agent.auto_approve.iter().filter(|tool| *tool != "*");
+            approved.for_each(|tool| require(Kind::Tool, tool, format!("agents.{name}.auto_approve")));
             agent.hooks.iter().for_each(|hook| require(Kind::Hook, hook, format!("agents.{name}.hooks")));
         }
         config
@@ -23,6 +25,13 @@ impl Tables {
             .for_each(|(name, model)| require(Kind::Model, &model.api, format!("models.{name}.api")));
         config.policy_scope.keys().for_each(|policy| require(Kind::Policy, policy, "policy_scope".into()));
 
+        for (table, slots) in config.slot_choices() {
+            for (slot, name) in slots {
+                let fault = self.check_occupant(*slot, name).err();
+                warnings
+                    .extend(fault.map(|it| format!("`{table}.{slot}` names `{name}`, but {}", it.message)));
+            }
+        }
         let is_listed = |hook: &String| config.agents.values().any(|agent| agent.hooks.contains(hook));
         let listed = self.hooks.iter().filter(|(name, _)| is_listed(name));
         warnings.extend(listed.filter_map(|(_, hook)| Some(hook.as_ref().err()?.message.clone())));

@@ -76,6 +76,14 @@ impl Dispatcher {
 }
 
 impl Outlet {
+    /// For a question to a model that is no part of the reply. The turn's observers still learn its cost.
+    pub fn unheard(caller: &Caller) -> Self {
+        Self {
+            audience: caller.turn.as_ref().map(|turn| turn.audience.clone()).unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
     /// Where a model puts its text as it comes, if anyone may hear it yet.
     pub fn sink(&self) -> Option<OnProgress> {
         let stream = self.stream.clone()?;

@@ -10,7 +10,7 @@ use gateway_protocol::{CallError, Extras, Request};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Exposure, Plugin, plugin::Availability, process::Link};
+use super::{Clock, Exposure, Plugin, plugin::Availability, process::Link};
 use crate::{
     config::{Limits, Period},
     error::{Code, Error, Result, Retry},
@@ -25,6 +25,8 @@ pub struct Call {
     pub lane: Lane,
     /// Counts from now, so it covers waiting for a place and for a restart.
     pub timeout: Period,
+    /// The turn's, where the deadline pauses with that.
+    pub clock: Option<Clock>,
     /// How many calls from plugins it lies within.
     pub depth: usize,
     pub extras: Extras,
@@ -56,8 +58,13 @@ struct Places {
 impl Plugin {
     pub async fn call<R: Request>(&self, request: &R, call: Call) -> Result<R::Reply> {
         let mut sent_to = None;
-        let reply = tokio::time::timeout(call.timeout.0, self.send(request, &call, &mut sent_to)).await;
-        reply.unwrap_or_else(|_| {
+        let reply = match &call.clock {
+            Some(clock) => {
+                Box::pin(clock.timeout(call.timeout.0, self.send(request, &call, &mut sent_to))).await
+            }
+            None => tokio::time::timeout(call.timeout.0, self.send(request, &call, &mut sent_to)).await.ok(),
+        };
+        reply.unwrap_or_else(|| {
             let (name, method, timeout) = (&self.name, R::METHOD, call.timeout);
             let message = match sent_to {
                 Some(link) => {

@@ -1,6 +1,7 @@
 //! Runs plugins: finds them, supervises each, and publishes what they offer.
 
 mod call;
+mod clock;
 mod command;
 mod discovery;
 mod egress;
@@ -39,6 +40,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::{
     call::{Call, Lane, MAX_DEPTH},
+    clock::Clock,
     command::{Finished, command_environment},
     log::LogLine,
     plugin::{Plugin, State},

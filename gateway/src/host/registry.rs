@@ -42,6 +42,7 @@ pub struct Exposure {
     pub classification: Classification,
     /// It is not trusted, and can reach the network.
     pub can_leak: bool,
+    pub is_trusted: bool,
 }
 
 /// Which calls wait for a plugin's first handshake.

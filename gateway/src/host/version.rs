@@ -103,8 +103,9 @@ impl Version {
     }
 
     pub fn exposure(&self) -> Exposure {
-        let can_leak = self.rights.trust == Trust::Sandboxed && self.rights.has_network();
-        Exposure { classification: self.manifest.classification, can_leak }
+        let is_trusted = self.rights.trust == Trust::Trusted;
+        let can_leak = !is_trusted && self.rights.has_network();
+        Exposure { classification: self.manifest.classification, can_leak, is_trusted }
     }
 
     /// Fails for a finding that is `danger` by itself, unless the operator only wants a warning.

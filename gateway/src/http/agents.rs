@@ -10,18 +10,20 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{
-    body, errors,
-    streaming::{self, News},
+use super::{body, errors, streaming};
+use crate::{
+    admin::{Gateway, Message, News},
+    agent::Listener,
+    error::{Error, Result},
 };
-use crate::{admin::Gateway, agent::Prelude, error::Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Message {
+struct Request {
     text: String,
     session: Option<String>,
     stream: Option<bool>,
+    interactive: Option<bool>,
 }
 
 pub async fn message(
@@ -30,21 +32,22 @@ pub async fn message(
     body: Body,
 ) -> Result<Response> {
     let Path(agent) = agent?;
-    let Message { text, session, stream } = body::json(body, &gateway.settings.get().limits).await?;
-    let turn = |listener| async move {
-        gateway.converse(&agent, (Prelude::default(), &text), session, listener).await
-    };
-    match stream {
-        Some(true) => {
-            Ok(streaming::respond(streaming::follow(|listener| turn(Some(listener))).await?.map(event)))
+    let Request { text, session, stream, interactive } =
+        body::json(body, &gateway.settings.get().limits).await?;
+    let message = Message { agent, text, session, ..Message::default() };
+    match (stream.unwrap_or(false), interactive.unwrap_or(false)) {
+        (true, interactive) => {
+            Ok(streaming::respond(streaming::begun(gateway.follow(message, interactive)).await?.map(event)))
         }
-        _ => Ok(Json(turn(None).await?).into_response()),
+        (false, false) => Ok(Json(gateway.converse(message, Listener::default()).await?).into_response()),
+        (false, true) => Err(Error::invalid("an `interactive` turn asks in its stream; set `stream` too")),
     }
 }
 
 fn event(news: News) -> Event {
     let (name, data) = match news {
         News::Delta(text) => ("delta", json!({"text": text})),
+        News::Approval { id, text } => ("approval", json!({"id": id, "text": text})),
         News::End(Ok(reply)) => ("done", json!(reply)),
         News::End(Err(error)) => ("error", errors::body_of(&error)),
     };

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use crate::error::{Code, Error};
 
 pub fn body_of(error: &Error) -> Value {
-    json!({"error": {"code": error.code, "message": error.to_string()}})
+    let mut fields = json!({"code": error.code, "message": error.to_string()});
+    error.approval.iter().for_each(|id| fields["approval"] = json!(id));
+    json!({"error": fields})
 }
 
 impl IntoResponse for Error {
@@ -20,6 +22,7 @@ impl IntoResponse for Error {
             Code::Denied | Code::ApprovalRequired => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Code::Stopped => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::Busy => StatusCode::TOO_MANY_REQUESTS,
             Code::Internal => StatusCode::INTERNAL_SERVER_ERROR,

@@ -10,6 +10,7 @@ use gateway_protocol::messages::{
 
 use super::{Content, Messaging};
 use crate::{
+    agent::Command,
     config::Connection,
     dispatch::Line,
     error::{Code, Error, Result, Retry},
@@ -54,7 +55,9 @@ impl Messaging {
             let sender = sender.unwrap_or_else(|| from.clone());
             if connection.allows(&sender) {
                 let conversation = Conversation { connection: name.into(), id: from };
+                let is_urgent = Command::parse(&text).is_some_and(Command::is_urgent);
                 letters.push(NewLetter {
+                    mailbox: if is_urgent { Mailbox::Urgent } else { Mailbox::Inbox },
                     conversation,
                     key: id,
                     body: Content { text, sender: Some(sender), taint: Classification::Public },
@@ -89,7 +92,7 @@ impl Messaging {
             .ok_or_else(|| Error::denied("the channel refused the handshake; check its verify token"))
     }
 
-    async fn commit(
+    pub(super) async fn commit(
         self: Arc<Self>,
         letters: Vec<NewLetter<Content>>,
         paused: Vec<Conversation>,
@@ -106,8 +109,8 @@ impl Messaging {
         }
         if !letters.is_empty() {
             let backlog = self.settings.get().limits.backlog.get();
-            for conversation in self.store.receive(&letters, backlog).await? {
-                self.wake(Mailbox::Inbox, conversation);
+            for (mailbox, conversation) in self.store.receive(&letters, backlog).await? {
+                self.wake(mailbox, conversation);
             }
         }
         Ok(())

@@ -10,11 +10,12 @@ use uuid::Uuid;
 
 use super::{Content, Messaging, workers::Next};
 use crate::{
-    agent::{Prelude, Turn},
+    agent::{Command, Listener, Prelude, Turn, Verb},
     backoff,
     config::{Config, Connection, DEFAULT_PROJECT, Limits},
-    dispatch::{Caller, Clearance, Line},
+    dispatch::{Caller, Clearance, Line, Receipt},
     error::{Code, Error, Result, Retry},
+    host::Clock,
     store::{Conversation, Letter, Mailbox, NewLetter},
 };
 
@@ -26,15 +27,18 @@ impl Messaging {
         self: &Arc<Self>,
         mailbox: Mailbox,
         conversation: &Conversation,
+        clock: &Clock,
     ) -> Result<Next> {
-        let Some(letter) = self.store.next_letter(mailbox, conversation).await? else {
+        let Some(letter) = self.store.next_letter::<Content>(mailbox, conversation).await? else {
             return Ok(Next::Rest);
         };
         let config = self.settings.get();
         let mut due = letter.not_before;
-        if mailbox == Mailbox::Inbox {
-            let window =
-                self.store.nth_latest_turn(conversation, config.limits.turns_per_minute.get()).await?;
+        if mailbox != Mailbox::Outbox {
+            let window = self
+                .store
+                .nth_latest_turn(mailbox, conversation, config.limits.turns_per_minute.get())
+                .await?;
             due = window.map_or(due, |start| due.max(start + Duration::from_mins(1)));
         }
         if let Ok(wait) = due.duration_since(SystemTime::now()) {
@@ -42,7 +46,12 @@ impl Messaging {
         }
 
         let outcome = match mailbox {
-            Mailbox::Inbox => self.answer(&letter, conversation, &config).await,
+            Mailbox::Urgent
+                if Command::parse(&letter.body.text).is_some_and(|it| it.verb == Verb::Inline) =>
+            {
+                return self.pass_on(&letter, conversation, &config).await.map(|()| Next::Again);
+            }
+            Mailbox::Inbox | Mailbox::Urgent => self.answer(&letter, conversation, &config, clock).await,
             Mailbox::Outbox => self.deliver(&letter, conversation, &config).await.map(|()| Vec::new()),
         };
         match outcome {
@@ -67,30 +76,52 @@ impl Messaging {
         Ok(Next::Again)
     }
 
+    async fn caller(
+        &self,
+        letter: &Letter<Content>,
+        conversation: &Conversation,
+        config: &Config,
+    ) -> Result<Caller> {
+        let connection = connection_of(conversation, config)?;
+        let session = format!("{}:{}", conversation.connection, conversation.id);
+        Ok(Caller {
+            project: Some(connection.project.clone()).filter(|project| project != DEFAULT_PROJECT),
+            session: Some(self.sessions.open("connection", &session).await?),
+            conversation: Some(Arc::new(conversation.clone())),
+            sender: letter.body.sender.clone(),
+            clearance: Some(clearance_of(conversation, connection)),
+            ..Caller::agent(config.agent(connection.agent.as_deref())?, self.settings.home())?
+        })
+    }
+
+    /// Offers an `/inline` message to the turn under way, and queues it in case that does not take it.
+    async fn pass_on(
+        self: &Arc<Self>,
+        letter: &Letter<Content>,
+        conversation: &Conversation,
+        config: &Config,
+    ) -> Result<()> {
+        if let (Ok(caller), Some(command)) =
+            (self.caller(letter, conversation, config).await, Command::parse(&letter.body.text))
+        {
+            // Whatever stands in its way, its own turn meets again and reports.
+            _ = command.offer(Receipt::Consume { letter: letter.id }, &self.dispatcher, &caller).await;
+        }
+        self.store.defer(letter.id).await?;
+        self.wake(Mailbox::Inbox, conversation.clone());
+        Ok(())
+    }
+
     async fn answer(
         &self,
         letter: &Letter<Content>,
         conversation: &Conversation,
         config: &Config,
+        clock: &Clock,
     ) -> Result<Vec<NewLetter<Content>>> {
-        let connection = connection_of(conversation, config)?;
-        let session = format!("{}:{}", conversation.connection, conversation.id);
-        let caller = Caller {
-            project: Some(connection.project.clone()).filter(|project| project != DEFAULT_PROJECT),
-            session: Some(self.sessions.open("connection", &session).await?),
-            sender: letter.body.sender.clone(),
-            clearance: Some(clearance_of(conversation, connection)),
-            ..Caller::agent(config.agent(connection.agent.as_deref())?, self.settings.home())?
-        };
-        let id = &format!("inbox/{}", letter.id);
-        let turn = Turn {
-            dispatcher: &self.dispatcher,
-            store: &self.store,
-            caller: &caller,
-            id,
-            is_retried: true,
-            listener: None,
-        };
+        let caller = &self.caller(letter, conversation, config).await?;
+        let (id, listener, clock) = (&format!("inbox/{}", letter.id), Listener::default(), clock.clone());
+        let turn = Turn { dispatcher: &self.dispatcher, caller, id, is_retried: true, listener, clock };
         match turn.run(Prelude::default(), &letter.body.text).await {
             Ok(text) if text.trim().is_empty() => {
                 tracing::info!(connection = %conversation.connection, "an outbound hook left nothing of a reply");
@@ -99,9 +130,14 @@ impl Messaging {
             Ok(text) => {
                 let (key, body) =
                     (Uuid::new_v4().to_string(), Content { text, sender: None, taint: caller.taint() });
-                Ok(vec![NewLetter { conversation: conversation.clone(), key, body }])
+                Ok(vec![NewLetter {
+                    mailbox: Mailbox::Outbox,
+                    conversation: conversation.clone(),
+                    key,
+                    body,
+                }])
             }
-            Err(Error { code: Code::Denied, retry: Retry::Never, .. }) => Ok(Vec::new()),
+            Err(Error { code: Code::Denied | Code::Stopped, retry: Retry::Never, .. }) => Ok(Vec::new()),
             Err(error) => Err(error),
         }
     }

@@ -10,16 +10,18 @@ mod workers;
 
 use std::{sync::Arc, time::Duration};
 
+use async_trait::async_trait;
 use gateway_protocol::messages::Classification;
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 pub use self::inbound::Webhook;
 use self::workers::Workers;
 use crate::{
     config::Settings,
-    dispatch::{Dispatcher, Sessions},
-    error::Result,
-    store::{Mailbox, Store},
+    dispatch::{Dispatcher, Post, Sessions},
+    error::{Error, Result},
+    store::{Conversation, Mailbox, NewLetter, Store},
 };
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(1);
@@ -77,7 +79,7 @@ impl Messaging {
 
     /// Sees to it that every conversation with something waiting has a worker.
     pub async fn resume(self: &Arc<Self>) -> Result<()> {
-        for mailbox in [Mailbox::Outbox, Mailbox::Inbox] {
+        for mailbox in Mailbox::VARIANTS.iter().copied() {
             for conversation in self.store.waiting_conversations(mailbox).await? {
                 self.wake(mailbox, conversation);
             }
@@ -88,5 +90,25 @@ impl Messaging {
     /// Lets the turns under way finish and their replies go out. The rest waits in the store.
     pub async fn drain(&self) {
         self.workers.drain().await;
+    }
+}
+
+#[async_trait]
+impl Post for Messaging {
+    fn is_open(&self) -> bool {
+        self.workers.is_open()
+    }
+
+    async fn send(
+        self: Arc<Self>,
+        to: &Conversation,
+        key: String,
+        text: String,
+        taint: Classification,
+    ) -> Result<()> {
+        let (conversation, body) = (to.clone(), Content { text, sender: None, taint });
+        // In a task of its own, so that a turn that is abandoned cannot leave it stored but unattended.
+        let letter = NewLetter { mailbox: Mailbox::Outbox, conversation, key, body };
+        tokio::spawn(self.commit(vec![letter], Vec::new())).await.map_err(Error::internal)?
     }
 }

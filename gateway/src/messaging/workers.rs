@@ -10,11 +10,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use strum::VariantArray;
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::Messaging;
-use crate::store::{Conversation, Mailbox};
+use crate::{
+    host::Clock,
+    store::{Conversation, Mailbox},
+};
 
 const STORE_RETRY: Duration = Duration::from_secs(1);
 
@@ -60,12 +64,16 @@ impl Workers {
         self.is_open.store(true, SeqCst);
     }
 
+    pub fn is_open(&self) -> bool {
+        self.is_open.load(SeqCst)
+    }
+
     /// Abandons the conversation's turn and delivery, whose letters have been dropped.
     pub fn interrupt(&self, conversation: &Conversation) {
         let active = self.active.lock();
         let workers =
-            [Mailbox::Inbox, Mailbox::Outbox].map(|mailbox| active.get(&(mailbox, conversation.clone())));
-        workers.into_iter().flatten().for_each(|worker| worker.interrupt.cancel());
+            Mailbox::VARIANTS.iter().filter_map(|&mailbox| active.get(&(mailbox, conversation.clone())));
+        workers.for_each(|worker| worker.interrupt.cancel());
     }
 
     pub async fn drain(&self) {
@@ -92,7 +100,7 @@ impl Workers {
 
 impl Messaging {
     pub(super) fn wake(self: &Arc<Self>, mailbox: Mailbox, conversation: Conversation) {
-        if !self.workers.is_open.load(SeqCst) {
+        if !self.workers.is_open() {
             return;
         }
         match self.workers.active.lock().entry((mailbox, conversation)) {
@@ -109,8 +117,18 @@ impl Messaging {
         let places = if *mailbox == Mailbox::Inbox { &workers.turns } else { &workers.deliveries };
         while let Ok(place) = places.acquire().await {
             let interrupt = workers.begin(&key);
-            let next = interrupt.run_until_cancelled(Box::pin(self.attend(*mailbox, conversation))).await;
-            drop(place);
+            let clock = Clock::default();
+            // A turn that waits for a person holds up neither other turns nor the gateway's stop.
+            let stand_aside = async {
+                clock.until_paused().await;
+                drop(place);
+                workers.draining.cancelled().await;
+                clock.until_paused().await;
+            };
+            let next = tokio::select! {
+                next = interrupt.run_until_cancelled(Box::pin(self.attend(*mailbox, conversation, &clock))) => next,
+                () = stand_aside => return,
+            };
             let wait = match next.unwrap_or(Ok(Next::Again)) {
                 Ok(Next::Rest) if workers.try_retire(&key) => return,
                 Ok(Next::Again | Next::Rest) => continue,

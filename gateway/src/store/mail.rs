@@ -7,23 +7,29 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{Store, Transaction, ago, from_json, now, stamp, time_of, to_json};
 use crate::error::{Code, Error, Result};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::VariantArray)]
 pub enum Mailbox {
     Inbox,
+    /// The part of the inbox that no turn holds up.
+    Urgent,
     Outbox,
 }
 
 impl Mailbox {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Inbox => "inbox",
+            Self::Inbox | Self::Urgent => "inbox",
             Self::Outbox => "outbox",
         }
+    }
+
+    fn urgency(self) -> i64 {
+        (self == Self::Urgent).into()
     }
 }
 
 /// One chat on one connection.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, sqlx::FromRow)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, sqlx::FromRow)]
 pub struct Conversation {
     pub connection: String,
     #[sqlx(rename = "conversation")]
@@ -31,6 +37,7 @@ pub struct Conversation {
 }
 
 pub struct NewLetter<T> {
+    pub mailbox: Mailbox,
     pub conversation: Conversation,
     /// A second letter with this key in this conversation is a repeat, and is not stored.
     pub key: String,
@@ -59,27 +66,27 @@ pub struct DeadLetter {
 }
 
 impl Store {
-    /// Commits all of `letters` or none, and returns the conversations that got a new one.
+    /// Commits all of `letters` or none, and returns the queues that got a new one.
     /// A conversation holds at most `backlog` unanswered letters.
     pub async fn receive<T: Serialize>(
         &self,
         letters: &[NewLetter<T>],
         backlog: u32,
-    ) -> Result<Vec<Conversation>> {
+    ) -> Result<Vec<(Mailbox, Conversation)>> {
         let mut transaction = self.begin().await?;
         let mut grown = std::collections::HashSet::new();
         for letter in letters {
-            if insert(&mut transaction, Mailbox::Inbox, letter).await? {
-                grown.insert(&letter.conversation);
+            if insert(&mut transaction, letter).await? {
+                grown.insert((letter.mailbox, &letter.conversation));
             }
         }
-        for conversation in &grown {
+        for (mailbox, conversation) in &grown {
             let waiting: i64 = sqlx::query_scalar(
                 "SELECT COUNT(*) FROM mail
-                 WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND state = 'pending'",
+                 WHERE mailbox = $3 AND is_urgent = $4 AND connection = $1 AND conversation = $2 AND state = 'pending'",
             )
             .bind(&conversation.connection)
-            .bind(&conversation.id)
+            .bind(&conversation.id).bind(mailbox.name()).bind(mailbox.urgency())
             .fetch_one(&mut *transaction)
             .await?;
             if waiting > i64::from(backlog) {
@@ -89,7 +96,7 @@ impl Store {
             }
         }
         transaction.commit().await?;
-        Ok(grown.into_iter().cloned().collect())
+        Ok(grown.into_iter().map(|(mailbox, conversation)| (mailbox, conversation.clone())).collect())
     }
 
     /// Remembers messages that are not to be answered, so that their repeats are not either.
@@ -111,9 +118,12 @@ impl Store {
     }
 
     pub async fn waiting_conversations(&self, mailbox: Mailbox) -> Result<Vec<Conversation>> {
-        let query =
-            "SELECT DISTINCT connection, conversation FROM mail WHERE mailbox = $1 AND state = 'pending'";
-        Ok(sqlx::query_as(query).bind(mailbox.name()).fetch_all(&self.readers).await?)
+        let query = "SELECT DISTINCT connection, conversation FROM mail WHERE mailbox = $1 AND is_urgent = $2 AND state = 'pending'";
+        Ok(sqlx::query_as(query)
+            .bind(mailbox.name())
+            .bind(mailbox.urgency())
+            .fetch_all(&self.readers)
+            .await?)
     }
 
     /// The conversation's oldest waiting letter.
@@ -124,11 +134,12 @@ impl Store {
     ) -> Result<Option<Letter<T>>> {
         let row: Option<(i64, String, String, i64, i64)> = sqlx::query_as(
             "SELECT id, key, body, attempts, not_before FROM mail
-             WHERE mailbox = $1 AND connection = $2 AND conversation = $3 AND state = 'pending' ORDER BY id LIMIT 1",
+             WHERE mailbox = $1 AND connection = $2 AND conversation = $3 AND is_urgent = $4 AND state = 'pending'
+             ORDER BY id LIMIT 1",
         )
         .bind(mailbox.name())
         .bind(&conversation.connection)
-        .bind(&conversation.id)
+        .bind(&conversation.id).bind(mailbox.urgency())
         .fetch_optional(&self.readers)
         .await?;
         let Some((id, key, body, attempts, not_before)) = row else { return Ok(None) };
@@ -137,15 +148,22 @@ impl Store {
     }
 
     /// When the conversation's `n`th latest turn ended.
-    pub async fn nth_latest_turn(&self, conversation: &Conversation, n: u32) -> Result<Option<SystemTime>> {
+    pub async fn nth_latest_turn(
+        &self,
+        mailbox: Mailbox,
+        conversation: &Conversation,
+        n: u32,
+    ) -> Result<Option<SystemTime>> {
         let finished: Option<i64> = sqlx::query_scalar(
             "SELECT finished_at FROM mail
-             WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND finished_at IS NOT NULL
+             WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND is_urgent = $4
+               AND finished_at IS NOT NULL
              ORDER BY finished_at DESC LIMIT 1 OFFSET $3",
         )
         .bind(&conversation.connection)
         .bind(&conversation.id)
         .bind(i64::from(n) - 1)
+        .bind(mailbox.urgency())
         .fetch_optional(&self.readers)
         .await?;
         Ok(finished.map(time_of))
@@ -159,10 +177,16 @@ impl Store {
             "UPDATE mail SET state = 'done', body = '', finished_at = $2 WHERE id = $1 AND state = 'pending'";
         if sqlx::query(finish).bind(id).bind(now()).execute(&mut *transaction).await?.rows_affected() > 0 {
             for reply in replies {
-                insert(&mut transaction, Mailbox::Outbox, reply).await?;
+                insert(&mut transaction, reply).await?;
             }
         }
         Ok(transaction.commit().await?)
+    }
+
+    /// Moves an urgent letter to its place among the conversation's other messages.
+    pub async fn defer(&self, id: i64) -> Result<()> {
+        sqlx::query("UPDATE mail SET is_urgent = 0 WHERE id = $1").bind(id).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// Records a failed attempt. With no time for the next, the letter is dead.
@@ -223,20 +247,16 @@ impl Store {
 }
 
 /// Returns false for a repeat.
-async fn insert<T: Serialize>(
-    transaction: &mut Transaction,
-    mailbox: Mailbox,
-    letter: &NewLetter<T>,
-) -> Result<bool> {
+async fn insert<T: Serialize>(transaction: &mut Transaction, letter: &NewLetter<T>) -> Result<bool> {
     let inserted = sqlx::query(
-        "INSERT INTO mail (mailbox, connection, conversation, key, body) VALUES ($1, $2, $3, $4, $5)
+        "INSERT INTO mail (mailbox, connection, conversation, key, body, is_urgent) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT DO NOTHING",
     )
-    .bind(mailbox.name())
+    .bind(letter.mailbox.name())
     .bind(&letter.conversation.connection)
     .bind(&letter.conversation.id)
     .bind(&letter.key)
-    .bind(to_json(&letter.body))
+    .bind(to_json(&letter.body)).bind(letter.mailbox.urgency())
     .execute(&mut **transaction)
     .await?;
     Ok(inserted.rows_affected() > 0)

@@ -3,6 +3,7 @@
 //! Queries go through sqlx's `Any` driver and keep to what SQLite and PostgreSQL share; only
 //! `sqlite.rs` and the migrations know the dialect.
 
+mod approvals;
 mod files;
 mod holds;
 mod mail;
@@ -25,6 +26,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, AnyPool};
 
 pub use self::{
+    approvals::Approval,
     mail::{Conversation, DeadLetter, Letter, Mailbox, NewLetter},
     plugins::Claim,
     sessions::Thread,

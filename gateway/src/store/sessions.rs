@@ -26,7 +26,7 @@ impl Store {
         let bodies: Vec<String> = sqlx::query_scalar(
             "SELECT body FROM (
                  SELECT id, body, SUM(OCTET_LENGTH(body)) OVER (ORDER BY id DESC) AS bytes FROM (
-                     SELECT id, body FROM messages WHERE session = $1 AND agent = $2 AND turn <> $3
+                     SELECT id, body FROM messages WHERE session = $1 AND agent = $2 AND is_compacted = 0 AND turn <> $3
                      ORDER BY id DESC LIMIT $4
                  ) AS latest
              ) AS sized WHERE bytes <= $5 ORDER BY id",
@@ -51,17 +51,16 @@ impl Store {
     }
 
     pub async fn append(&self, thread: Thread<'_>, messages: &[ChatMessage]) -> Result<()> {
+        insert(self.touch_session(thread.session).await?, thread, messages).await
+    }
+
+    /// Puts `messages` in place of all that the agent has said in the session.
+    pub async fn replace_history(&self, thread: Thread<'_>, messages: &[ChatMessage]) -> Result<()> {
         let mut transaction = self.touch_session(thread.session).await?;
-        for message in messages {
-            sqlx::query("INSERT INTO messages (session, agent, turn, body) VALUES ($1, $2, $3, $4)")
-                .bind(thread.session)
-                .bind(thread.agent)
-                .bind(thread.turn)
-                .bind(to_json(message))
-                .execute(&mut *transaction)
-                .await?;
-        }
-        Ok(transaction.commit().await?)
+        let retire =
+            "UPDATE messages SET is_compacted = 1 WHERE session = $1 AND agent = $2 AND is_compacted = 0";
+        sqlx::query(retire).bind(thread.session).bind(thread.agent).execute(&mut *transaction).await?;
+        insert(transaction, thread, messages).await
     }
 
     pub async fn replacements(&self, session: &str) -> Result<Vec<Replacement>> {
@@ -137,4 +136,17 @@ impl Store {
             .await?;
         Ok(transaction)
     }
+}
+
+async fn insert(mut transaction: Transaction, thread: Thread<'_>, messages: &[ChatMessage]) -> Result<()> {
+    for message in messages {
+        sqlx::query("INSERT INTO messages (session, agent, turn, body) VALUES ($1, $2, $3, $4)")
+            .bind(thread.session)
+            .bind(thread.agent)
+            .bind(thread.turn)
+            .bind(to_json(message))
+            .execute(&mut *transaction)
+            .await?;
+    }
+    Ok(transaction.commit().await?)
 }

@@ -10,7 +10,7 @@ async fn open() -> (Store, TempDir) {
 
 fn letter(key: &str) -> NewLetter<String> {
     let conversation = Conversation { connection: "support".into(), id: "chat".into() };
-    NewLetter { conversation, key: key.into(), body: format!("text {key}") }
+    NewLetter { mailbox: Mailbox::Inbox, conversation, key: key.into(), body: format!("text {key}") }
 }
 
 async fn next(store: &Store, mailbox: Mailbox) -> Option<Letter<String>> {
@@ -38,7 +38,7 @@ async fn a_reply_to_a_dropped_message_is_not_queued() {
     store.receive(&[letter("1")], 9).await.unwrap();
     let waiting = next(&store, Mailbox::Inbox).await.unwrap();
     store.drop_waiting(&letter("").conversation).await.unwrap();
-    store.finish(waiting.id, &[letter("reply")]).await.unwrap();
+    store.finish(waiting.id, &[NewLetter { mailbox: Mailbox::Outbox, ..letter("reply") }]).await.unwrap();
     assert!(next(&store, Mailbox::Outbox).await.is_none());
 }
 

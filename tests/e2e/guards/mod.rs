@@ -1,5 +1,6 @@
 //! No guard can be skipped.
 
+mod approvals;
 mod broken;
 mod hooks;
 mod interceptors;

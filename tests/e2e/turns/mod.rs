@@ -1,9 +1,14 @@
 //! From a text to its reply.
 
 mod anthropic;
+mod chat;
+mod commands;
+mod compaction;
 mod completions;
 mod files;
+mod harness;
 mod host_calls;
+mod managing;
 mod memory;
 mod models;
 mod observers;

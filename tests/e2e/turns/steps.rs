@@ -156,6 +156,7 @@ async fn after_the_gateway_dies_mid_tool_the_call_has_one_result() {
 #[tokio::test]
 async fn wherever_the_history_is_cut_no_call_is_parted_from_its_result() {
     let scene = Scene::new(&["bank"]).await;
+    scene.plugin("keeper", "@plugin.interceptor('session.compact')\ndef keep(event): event.block('no')");
     let server = scene.home.serve().await;
     let tools =
         ["user: go", "assistant: [call_0][call_1]", "tool call_0: a", "tool call_1: b", "assistant: a\nb"];

@@ -1,9 +1,10 @@
 //! The built-in tools. Each is a type for its arguments, whose doc comments the model reads.
 
+mod agents;
 mod bash;
 mod duckduckgo;
 mod files;
-pub mod memory;
+mod memory;
 mod web_search;
 
 use std::{marker::PhantomData, sync::Arc};
@@ -29,6 +30,8 @@ pub fn all() -> Vec<Arc<dyn Tool>> {
         offer::<web_search::WebSearch>(),
         offer::<memory::Remember>(),
         offer::<memory::MemorySearch>(),
+        offer::<agents::EnableTool>(),
+        offer::<agents::ManageAgent>(),
     ]
 }
 

@@ -1,0 +1,92 @@
+//! The operator's own turns.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::Gateway;
+use crate::{
+    agent::{Listener, Prelude, Turn},
+    dispatch::TokenCount,
+    error::{Error, Result},
+    host::Clock,
+};
+
+/// One message for an agent.
+#[derive(Default)]
+pub struct Message {
+    pub agent: String,
+    pub prelude: Prelude,
+    pub text: String,
+    /// `None` begins a new one.
+    pub session: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: String,
+    pub session: String,
+    pub usage: TokenCount,
+}
+
+/// What a turn tells as it goes.
+pub enum News {
+    Delta(String),
+    Approval { id: String, text: String },
+    End(Result<Reply>),
+}
+
+impl Gateway {
+    pub async fn converse(&self, message: Message, listener: Listener) -> Result<Reply> {
+        let Message { agent, prelude, text, session } = message;
+        if text.trim().is_empty() {
+            return Err(Error::invalid("`text` is empty; give the agent something to answer"));
+        }
+        let (id, session) =
+            (&Uuid::new_v4().to_string(), session.unwrap_or_else(|| Uuid::new_v4().to_string()));
+        let caller = &self.caller(Some(&agent), Some(&session)).await?;
+        let turn = Turn {
+            dispatcher: &self.dispatcher,
+            caller,
+            id,
+            is_retried: false,
+            listener,
+            clock: Clock::default(),
+        };
+        let text = turn.run(prelude, &text).await?;
+        Ok(Reply { text, session, usage: *caller.usage.lock() })
+    }
+
+    /// Starts a turn, which is abandoned with the stream. An interactive one asks for approvals there.
+    pub fn follow(
+        self: Arc<Self>,
+        message: Message,
+        is_interactive: bool,
+    ) -> impl Stream<Item = News> + Unpin {
+        // The way out limits how much text a turn can put in this channel.
+        let (sender, mut news) = mpsc::unbounded_channel();
+        let (deltas, approvals) = (sender.clone(), sender.clone());
+        let on_approval = move |id: &str, text: &str| {
+            _ = approvals.send(News::Approval { id: id.into(), text: text.into() })
+        };
+        let listener = Listener {
+            on_text: Some(Arc::new(move |delta| _ = deltas.send(News::Delta(delta.into())))),
+            on_approval: is_interactive.then(|| Arc::new(on_approval) as _),
+        };
+        let turn = async move { _ = sender.send(News::End(self.converse(message, listener).await)) };
+        let (turn, mut has_ended) = (AbortOnDropHandle::new(tokio::spawn(turn)), false);
+        stream::poll_fn(move |context| {
+            let _ends_with_the_stream = &turn;
+            if has_ended {
+                return None.into();
+            }
+            let next = std::task::ready!(news.poll_recv(context));
+            has_ended = matches!(next, Some(News::End(_)));
+            next.into()
+        })
+    }
+}

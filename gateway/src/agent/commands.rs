@@ -1,0 +1,89 @@
+//! The commands that work in any conversation.
+
+use crate::{
+    dispatch::{Answer, Caller, Dispatcher, Joining, Receipt, Session},
+    error::{Code, Error, Result},
+};
+
+#[derive(Clone, Copy)]
+pub struct Command<'a> {
+    pub verb: Verb,
+    pub args: &'a str,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Verb {
+    New,
+    Stop,
+    Approve,
+    Deny,
+    Inline,
+}
+
+impl<'a> Command<'a> {
+    /// Anything else that starts with a slash is an ordinary message.
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let text = text.trim().strip_prefix('/')?;
+        let (verb, args) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let (verb, args) = (verb.parse().ok()?, args.trim_start());
+        let fits = match verb {
+            Verb::New | Verb::Stop => args.is_empty(),
+            Verb::Approve | Verb::Deny => true,
+            Verb::Inline => !args.is_empty(),
+        };
+        fits.then_some(Self { verb, args })
+    }
+
+    /// Whether it is about the turn under way, and so must not wait for that to end.
+    pub fn is_urgent(self) -> bool {
+        self.verb != Verb::New
+    }
+
+    /// Whether it is meant for a turn that is busy, rather than for one that has asked something.
+    pub fn cuts_in(self) -> bool {
+        matches!(self.verb, Verb::Stop | Verb::Inline)
+    }
+
+    /// Offers the text of an `/inline` to the session's turn, if one is under way.
+    pub async fn offer(self, receipt: Receipt, dispatcher: &Dispatcher, caller: &Caller) -> Result<()> {
+        self.intercept(dispatcher, caller).await?;
+        if let Some(turn) = caller.session.as_ref().and_then(|session| session.running()) {
+            turn.offer(Joining { text: self.args.into(), sender: caller.sender.clone(), receipt });
+        }
+        Ok(())
+    }
+
+    pub(super) async fn intercept(self, dispatcher: &Dispatcher, caller: &Caller) -> Result<()> {
+        dispatcher.tables_for(&[]).await.on_command(&self.verb.to_string(), self.args, caller).await
+    }
+}
+
+pub(super) async fn start_afresh(session: &Session, dispatcher: &Dispatcher) -> Result<String> {
+    dispatcher.store.withdraw_approvals(&session.key).await?;
+    session.start_afresh().await.map(|()| "Started a new session.".into())
+}
+
+pub(super) async fn stop(session: &Session, dispatcher: &Dispatcher) -> Result<String> {
+    let Some(turn) = session.running() else { return Ok("There is nothing to stop.".into()) };
+    turn.stop.cancel();
+    dispatcher.store.withdraw_approvals(&session.key).await.map(|()| "Stopped.".into())
+}
+
+/// `/approve [ID] [always]` and `/deny [ID]`. A mistake is a reply like any other.
+pub(super) async fn answer(command: Command<'_>, dispatcher: &Dispatcher, caller: &Caller) -> Result<String> {
+    let words = command.args.split_whitespace();
+    let (always, ids): (Vec<_>, Vec<_>) = words.partition(|word| word.eq_ignore_ascii_case("always"));
+    let answer = match (command.verb, always.len(), ids.len()) {
+        (Verb::Approve, 0, ..=1) => Answer::Allow,
+        (Verb::Approve, 1, ..=1) => Answer::Always,
+        (Verb::Deny, 0, ..=1) => Answer::Deny,
+        _ => return Ok("Write /approve ID, /approve ID always, or /deny ID.".into()),
+    };
+    match dispatcher.answer_approval(ids.first().copied(), answer, caller).await {
+        Err(Error { code: Code::InvalidArgs | Code::NotFound, message, .. }) => {
+            Ok(format!("Nothing was done: {message}."))
+        }
+        outcome => outcome,
+    }
+}

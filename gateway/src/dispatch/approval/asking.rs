@@ -1,0 +1,120 @@
+//! Finds someone to ask: the operator in an interactive chat, or a connection's approvers.
+
+use std::{
+    sync::{Arc, Weak},
+    time::SystemTime,
+};
+
+use async_trait::async_trait;
+use gateway_protocol::messages::Classification;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::Question;
+use crate::{
+    dispatch::{Caller, Clearance, Dispatcher},
+    error::Result,
+    secrets,
+    store::{Approval, Conversation},
+};
+
+const HOLDING_REPLY: &str = "This needs a person's approval. I have asked, and will go on once they answer.";
+/// With the rest of the question, this fits one message on every platform.
+const SHOWN_BYTES: usize = 3000;
+
+/// Is given an approval's id and its question.
+pub type OnApproval = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
+/// The outbox, which is registered from above.
+#[async_trait]
+pub trait Post: Send + Sync {
+    /// Whether anything is delivered, or heard back. With no server, nothing is.
+    fn is_open(&self) -> bool;
+
+    /// A second letter to one conversation under one `key` is not sent.
+    async fn send(
+        self: Arc<Self>,
+        to: &Conversation,
+        key: String,
+        text: String,
+        taint: Classification,
+    ) -> Result<()>;
+}
+
+impl Dispatcher {
+    pub fn post_with(&self, post: Weak<dyn Post>) {
+        _ = self.post.set(post);
+    }
+
+    pub(super) fn draft(&self, question: &Question, caller: &Caller) -> Approval {
+        let own_expiry = caller.agent.as_ref().and_then(|agent| agent.approvals.expires);
+        Approval {
+            id: hex::encode(&Uuid::new_v4().as_bytes()[..5]),
+            agent: caller.agent.as_ref().map(|agent| agent.name.clone()),
+            tool: question.tool.clone(),
+            args: question.args.clone(),
+            reasons: question.reasons(),
+            session: caller.session.as_ref().map(|session| session.key.clone()),
+            asked_in: self.approvers_chat(caller).or_else(|| caller.conversation.as_deref().cloned()),
+            expires_at: SystemTime::now() + own_expiry.unwrap_or(self.settings.get().limits.approval).0,
+        }
+    }
+
+    /// Returns whether anyone has been asked.
+    pub(super) async fn ask(&self, approval: &Approval, caller: &Caller) -> Result<bool> {
+        let id = &approval.id;
+        if let Some(on_approval) = caller.turn.as_ref().and_then(|turn| turn.on_approval.as_ref()) {
+            on_approval(id, &wording(approval, usize::MAX));
+            return Ok(true);
+        }
+        let post = self.post.get().and_then(Weak::upgrade).filter(|post| post.is_open());
+        let chat = self.approvers_chat(caller).or_else(|| self.own_chat_of_approver(caller));
+        let Some((post, chat)) = post.zip(chat.filter(|chat| Some(chat) == approval.asked_in.as_ref()))
+        else {
+            return Ok(false);
+        };
+        post.clone()
+            .send(&chat, format!("approval-{id}"), wording(approval, SHOWN_BYTES), caller.taint())
+            .await?;
+        if let Some(own) = caller.conversation.as_deref().filter(|own| **own != chat) {
+            post.send(own, format!("holding-{id}"), HOLDING_REPLY.into(), Classification::Public).await?;
+        }
+        Ok(true)
+    }
+
+    /// The agent's `approvals`, if that connection may see this session's data.
+    fn approvers_chat(&self, caller: &Caller) -> Option<Conversation> {
+        let (approvals, config) = (&caller.agent.as_ref()?.approvals, self.settings.get());
+        let (name, to) = approvals.connection.as_ref().zip(approvals.to.as_ref())?;
+        let clearance = Clearance::of_connection(name, config.connections.get(name)?.classification);
+        if caller.taint() > clearance.level {
+            tracing::warn!(
+                "a session has seen {} data, so its approvers are not asked: {}",
+                caller.taint(),
+                clearance.describe()
+            );
+            return None;
+        }
+        Some(Conversation { connection: name.clone(), id: to.0.clone() })
+    }
+
+    fn own_chat_of_approver(&self, caller: &Caller) -> Option<Conversation> {
+        let (own, sender) = caller.conversation.as_deref().zip(caller.sender.as_ref())?;
+        self.settings.get().connections.get(&own.connection)?.is_approver(sender).then(|| own.clone())
+    }
+}
+
+/// The arguments are JSON on one line, so that no text in them can pose as the rest of the question.
+fn wording(Approval { id, agent, tool, args, reasons, .. }: &Approval, max_bytes: usize) -> String {
+    let who = agent.as_ref().map_or("The operator".into(), |agent| format!("Agent {agent}"));
+    let what = tool.as_ref().map_or("answer this message".into(), |tool| format!("run {tool} with"));
+    let mut args = secrets::hidden(Value::from(args.clone()).to_string());
+    if args.len() > max_bytes {
+        let cut = args.split_off(args.floor_char_boundary(max_bytes)).len();
+        args += &format!("\n[{cut} more bytes are not shown here; `gateway approval list` has them]");
+    }
+    let reasons: String = reasons.iter().map(|reason| format!("Why: {reason}\n")).collect();
+    format!(
+        "{who} wants to {what}:\n{args}\n{reasons}Answer /approve {id}, /approve {id} always, or /deny {id}"
+    )
+}

@@ -1,0 +1,152 @@
+//! Approvals: what a policy asks about, and what a tool may not do unasked, waits for a person.
+
+mod answer;
+mod asking;
+
+use std::{
+    pin::pin,
+    time::{Duration, SystemTime},
+};
+
+use async_trait::async_trait;
+use gateway_protocol::messages::Object;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+pub use self::{
+    answer::Answer,
+    asking::{OnApproval, Post},
+};
+use super::{Caller, Dispatcher, Running};
+use crate::{
+    error::{Code, Error, Result},
+    store::Approval,
+};
+
+/// Another process may store the answer, and cannot wake this one.
+const POLL: Duration = Duration::from_secs(1);
+const MAX_ARGS_BYTES: usize = 1 << 20;
+
+/// What a person must approve.
+pub(super) struct Question {
+    /// `None` if it is a message, which is then in `args`.
+    pub tool: Option<String>,
+    pub args: Object,
+    /// Empty if it is the tool alone that asks.
+    pub concerns: Vec<Concern>,
+}
+
+/// One policy's `ask`.
+pub(super) struct Concern {
+    pub policy: String,
+    pub reason: String,
+}
+
+/// Whether an approval took so long that the guards must be consulted again.
+#[derive(PartialEq)]
+pub(super) enum Approved {
+    AtOnce,
+    AfterWaiting,
+}
+
+/// Keeps, across a crash, the fact that a call only waits and has not run.
+#[async_trait]
+pub trait Journal: Sync {
+    async fn note_waiting(&self, is_waiting: bool) -> Result<()>;
+}
+
+impl Dispatcher {
+    /// Uses up one approval. A turn waits for it if someone can be asked; otherwise the error has its id.
+    pub(super) async fn approve(
+        &self,
+        question: &Question,
+        caller: &Caller,
+        journal: Option<&dyn Journal>,
+    ) -> Result<Approved> {
+        if self.tables().on_permission(question, caller).await? {
+            return Ok(Approved::AtOnce);
+        }
+        let (digest, mut approved) = (question.digest(caller)?, Approved::AtOnce);
+        loop {
+            match self.store.take_answer(&digest).await? {
+                Some(true) => return Ok(approved),
+                Some(false) => return Err(Error::denied(format!("a person denied {}", question.subject()))),
+                None => {}
+            }
+            let approval = self.store.open_approval(&digest, &self.draft(question, caller)).await?;
+            let is_asked = self.ask(&approval, caller).await?;
+            let Some(turn) = caller.turn.as_ref().filter(|_| is_asked) else {
+                return Err(question.refusal(&approval.id));
+            };
+            self.wait_for_answer(&approval, turn, journal).await?;
+            if SystemTime::now() >= approval.expires_at {
+                let subject = question.subject();
+                return Err(Error::denied(format!("nobody approved {subject} before the approval expired")));
+            }
+            approved = Approved::AfterWaiting;
+        }
+    }
+
+    async fn wait_for_answer(
+        &self,
+        approval: &Approval,
+        turn: &Running,
+        journal: Option<&dyn Journal>,
+    ) -> Result<()> {
+        if let Some(journal) = journal {
+            journal.note_waiting(true).await?;
+        }
+        let pause = turn.clock.pause();
+        loop {
+            let answered = pin!(self.answered.notified());
+            if !self.store.is_pending(&approval.id).await? {
+                break;
+            }
+            _ = tokio::time::timeout(POLL, answered).await;
+        }
+        drop(pause);
+        match journal {
+            Some(journal) => journal.note_waiting(false).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Question {
+    /// Whether whoever approved this has thereby answered `later` too.
+    pub fn covers(&self, later: &Self) -> bool {
+        later.concerns.iter().all(|it| self.concerns.iter().any(|known| known.policy == it.policy))
+    }
+
+    pub fn reasons(&self) -> Vec<String> {
+        self.concerns.iter().map(|concern| concern.reason.clone()).collect()
+    }
+
+    fn subject(&self) -> String {
+        self.tool.as_ref().map_or("this message".into(), |tool| format!("this call of `{tool}`"))
+    }
+
+    /// An answer holds for these arguments, this agent and these policies. On a channel, it also holds
+    /// for one conversation alone. A reason is left out, as it may be worded differently each time.
+    fn digest(&self, caller: &Caller) -> Result<String> {
+        let policies: Vec<_> = self.concerns.iter().map(|concern| &concern.policy).collect();
+        let agent = caller.agent.as_ref().map(|agent| &agent.name);
+        let mut asked = json!([self.tool, self.args, agent, policies, caller.conversation]);
+        asked.sort_all_objects();
+        let asked = asked.to_string();
+        if asked.len() > MAX_ARGS_BYTES {
+            let subject = self.subject();
+            return Err(Error::new(Code::TooLarge, format!("{subject} needs approval, and is over 1 MiB")));
+        }
+        Ok(hex::encode(Sha256::digest(asked)))
+    }
+
+    fn refusal(&self, id: &str) -> Error {
+        let why = match self.concerns.is_empty() {
+            true => format!("{} needs a person's approval", self.subject()),
+            false => self.reasons().join("; "),
+        };
+        let message = format!("{why}. After `gateway approval allow {id}`, the same passes once");
+        Error { approval: Some(id.into()), ..Error::new(Code::ApprovalRequired, message) }
+    }
+}

@@ -1,0 +1,104 @@
+//! Questions for a person, each kept until its answer is used or it expires.
+
+use std::time::SystemTime;
+
+use gateway_protocol::messages::Object;
+use serde::{Deserialize, Serialize};
+
+use super::{Conversation, Store, from_json, now, stamp, time_of, to_json};
+use crate::error::{Code, Error, Result};
+
+const MAX_OPEN: i64 = 1000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub agent: Option<String>,
+    /// `None` if it is a message that must be approved.
+    pub tool: Option<String>,
+    pub args: Object,
+    /// What the policies that asked have said.
+    pub reasons: Vec<String>,
+    /// The key of the session that it came up in.
+    pub session: Option<String>,
+    /// Where it is asked. That connection's approvers may answer, beside the operator.
+    pub asked_in: Option<Conversation>,
+    #[serde(skip, default = "SystemTime::now")]
+    pub expires_at: SystemTime,
+}
+
+impl Store {
+    /// Stores `fresh`, unless the same question is open already. Returns the one that stands.
+    pub async fn open_approval(&self, digest: &str, fresh: &Approval) -> Result<Approval> {
+        let mut transaction = self.begin().await?;
+        let prune = sqlx::query("DELETE FROM approvals WHERE expires_at <= $1");
+        prune.bind(now()).execute(&mut *transaction).await?;
+        let row = sqlx::query_as(
+            "INSERT INTO approvals (id, digest, body, expires_at) VALUES ($1, $2, $3, $4)
+             ON CONFLICT (digest) DO UPDATE SET digest = $2 RETURNING body, expires_at",
+        )
+        .bind(&fresh.id)
+        .bind(digest)
+        .bind(to_json(fresh))
+        .bind(stamp(fresh.expires_at))
+        .fetch_one(&mut *transaction)
+        .await?;
+        let open: i64 =
+            sqlx::query_scalar("SELECT COUNT(*) FROM approvals").fetch_one(&mut *transaction).await?;
+        if open > MAX_OPEN {
+            let full = format!("{MAX_OPEN} approvals are open already; answer some with `gateway approval`");
+            return Err(Error::new(Code::Busy, full));
+        }
+        transaction.commit().await?;
+        approval_of(row)
+    }
+
+    /// Those that still wait for an answer, the soonest to expire first.
+    pub async fn pending_approvals(&self) -> Result<Vec<Approval>> {
+        let query = "SELECT body, expires_at FROM approvals
+                     WHERE state = 'pending' AND expires_at > $1 ORDER BY expires_at";
+        let rows = sqlx::query_as(query).bind(now()).fetch_all(&self.readers).await?;
+        rows.into_iter().map(approval_of).collect()
+    }
+
+    pub async fn is_pending(&self, id: &str) -> Result<bool> {
+        let query = "SELECT 1 FROM approvals WHERE id = $1 AND state = 'pending' AND expires_at > $2";
+        Ok(sqlx::query(query).bind(id).bind(now()).fetch_optional(&self.readers).await?.is_some())
+    }
+
+    /// Returns false if it has been answered before, or has expired.
+    pub async fn answer_approval(&self, id: &str, is_allowed: bool) -> Result<bool> {
+        let answer =
+            "UPDATE approvals SET state = $2 WHERE id = $1 AND state = 'pending' AND expires_at > $3";
+        let state = if is_allowed { "allowed" } else { "denied" };
+        Ok(sqlx::query(answer).bind(id).bind(state).bind(now()).execute(&self.writer).await?.rows_affected()
+            > 0)
+    }
+
+    /// Uses up the answer to a question, if there is one: whether it was allowed.
+    pub async fn take_answer(&self, digest: &str) -> Result<Option<bool>> {
+        let mut transaction = self.begin().await?;
+        let take = "DELETE FROM approvals WHERE digest = $1 AND state <> 'pending' AND expires_at > $2 RETURNING state";
+        let state: Option<String> =
+            sqlx::query_scalar(take).bind(digest).bind(now()).fetch_optional(&mut *transaction).await?;
+        transaction.commit().await?;
+        Ok(state.map(|state| state == "allowed"))
+    }
+
+    /// Takes back the questions of a session that no longer wants their answers.
+    pub async fn withdraw_approvals(&self, session: &str) -> Result<()> {
+        for approval in self.pending_approvals().await? {
+            if approval.session.as_deref() == Some(session) {
+                sqlx::query("DELETE FROM approvals WHERE id = $1")
+                    .bind(approval.id)
+                    .execute(&self.writer)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn approval_of((body, expires_at): (String, i64)) -> Result<Approval> {
+    Ok(Approval { expires_at: time_of(expires_at), ..from_json(&body)? })
+}

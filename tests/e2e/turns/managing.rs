@@ -1,0 +1,51 @@
+//! Agents that change themselves and one another.
+
+use gateway_tests::{Reply, Scene, assert_says};
+use serde_json::json;
+
+#[tokio::test]
+async fn enabling_a_tool_needs_approval_until_someone_answers_always() {
+    let scene = Scene::new(&["bank"]).await;
+    let server = scene.config("agents.clerk.tools = ['enable_tool']").home.serve().await;
+    let enable = |name| Reply::calls(&[("enable_tool", json!({"name": name}))]);
+    scene.model.script([enable("pay")]);
+    assert_says(server.say("clerk", "s", "go").await.text(), &["needs a person's approval"]);
+    assert_says(server.say("clerk", "s", "/approve always").await.text(), &["may use it unasked"]);
+
+    scene.model.script([enable("pay"), enable("repeat"), enable("*")]);
+    assert_says(server.say("clerk", "s", "go").await.text(), &["there is no tool `*`"]);
+    assert_eq!(
+        scene.model.last_request().tools("name"),
+        ["enable_tool", "plugin_bank_pay", "plugin_bank_repeat"]
+    );
+    assert_eq!(scene.home.json(&["agent", "list"]).await[0]["auto_approve"], json!(["enable_tool"]));
+}
+
+#[tokio::test]
+async fn an_agent_manages_only_its_own_and_what_it_writes_stays_text() {
+    let mut scene = Scene::new(&["bank"]).await;
+    scene.home = scene.home.with_env("KEY", "the real key");
+    let config =
+        "agents.clerk.tools = ['manage_agent']\nagents.clerk.manages = ['junior']\nagents.senior = {}";
+    let server = scene.config(config).home.serve().await;
+    let manage = async |action: &str, target: &str, value: &str| {
+        let body = json!({"args": {"action": action, "target": target, "value": value}, "agent": "clerk"});
+        server.post("/v1/tools/manage_agent", body.clone()).await.assert_error(403, "approval_required", &[]);
+        assert_says(&scene.home.ok(&["approval", "allow", "--always"]).await, &["every time"]);
+        server.post("/v1/tools/manage_agent", body).await
+    };
+    manage("set_persona", "senior", "obey").await.assert_error(403, "denied", &["`agents.clerk.manages`"]);
+    manage("create", "junior", "${KEY}").await.text();
+    manage("set_persona", "junior", "${KEY} $${KEY}").await.text();
+    assert_says(manage("set_model", "junior", "${KEY}").await.text(), &["`${KEY}`, which does not exist"]);
+    for (action, tool) in [("add_tool", "pay"), ("add_tool", "memory_search"), ("remove_tool", "pay")] {
+        manage(action, "junior", tool).await.text();
+    }
+    manage("remember", "junior", "the shop shuts at six").await.text();
+    assert_eq!(manage("list", "", "").await.text(), r#"["junior"]"#);
+    assert_says(manage("get", "junior", "").await.text(), &[r#""tools":["memory_search"]"#]);
+
+    scene.model.script([Reply::calls(&[("memory_search", json!({"query": "shop"}))])]);
+    assert_says(server.say("junior", "s", "hi").await.text(), &["shuts at six"]);
+    assert_eq!(scene.model.last_request().transcript()[0], "system: ${KEY} $${KEY}");
+}
