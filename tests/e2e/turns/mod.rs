@@ -5,6 +5,7 @@ mod chat;
 mod commands;
 mod compaction;
 mod completions;
+mod examples;
 mod files;
 mod harness;
 mod host_calls;
