@@ -42,7 +42,7 @@ impl Gateway {
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =
             Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));
-        dispatcher.post_with(Arc::<Messaging>::downgrade(&messaging));
+        dispatcher.send_with(Arc::<Messaging>::downgrade(&messaging));
         Ok(Arc::new(Self { settings, store, host, dispatcher, messaging, sessions }))
     }
 

@@ -28,8 +28,8 @@ impl<'a> Command<'a> {
         let (verb, args) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
         let (verb, args) = (verb.parse().ok()?, args.trim_start());
         let fits = match verb {
-            Verb::New | Verb::Stop => args.is_empty(),
-            Verb::Approve | Verb::Deny => true,
+            Verb::New => args.is_empty(),
+            Verb::Stop | Verb::Approve | Verb::Deny => true,
             Verb::Inline => !args.is_empty(),
         };
         fits.then_some(Self { verb, args })
@@ -64,10 +64,15 @@ pub(super) async fn start_afresh(session: &Session, dispatcher: &Dispatcher) -> 
     session.start_afresh().await.map(|()| "Started a new session.".into())
 }
 
-pub(super) async fn stop(session: &Session, dispatcher: &Dispatcher) -> Result<String> {
-    let Some(turn) = session.running() else { return Ok("There is nothing to stop.".into()) };
-    turn.stop.cancel();
-    dispatcher.store.withdraw_approvals(&session.key).await.map(|()| "Stopped.".into())
+pub(super) async fn stop(session: &Session, dispatcher: &Dispatcher, caller: &Caller) -> Result<String> {
+    let is_running = session.running().inspect(|turn| turn.stop.cancel()).is_some();
+    // A turn that failed is still under way, and only waits for its next try.
+    let is_retrying = match &caller.conversation {
+        Some(conversation) => dispatcher.store.drop_retrying(conversation).await?,
+        None => false,
+    };
+    dispatcher.store.withdraw_approvals(&session.key).await?;
+    Ok(if is_running || is_retrying { "Stopped." } else { "There is nothing to stop." }.into())
 }
 
 /// `/approve [ID] [always]` and `/deny [ID]`. A mistake is a reply like any other.

@@ -50,9 +50,7 @@ impl Steps<'_> {
             None => self.summarise(input.messages).await?,
         });
         // A plugin is given real values by `host/model`, and the history must not be.
-        messages
-            .iter_mut()
-            .for_each(|message| message.content = message.content.take().map(|it| caller.mask(it)));
+        messages.iter_mut().for_each(|message| caller.mask_message(message));
         let turn = &format!("{}/compaction", self.thread.turn);
         dispatcher.store.replace_history(Thread { turn, ..self.thread }, &messages).await?;
         Ok(messages)

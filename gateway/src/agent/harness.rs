@@ -15,7 +15,7 @@ use super::{
     toolbox::{Toolbox, arguments_of},
 };
 use crate::{
-    dispatch::{Caller, HarnessCall, Reins},
+    dispatch::{Caller, HarnessCall, ToolRelay},
     error::{Code, Error, Result, Retry},
 };
 
@@ -28,7 +28,7 @@ impl Steps<'_> {
         self.store_new().await?;
 
         let (sender, mut calls) = mpsc::channel(1);
-        let caller = Caller { reins: Some(Reins(sender)), ..self.caller.clone() };
+        let caller = Caller { relay: Some(ToolRelay(sender)), ..self.caller.clone() };
         let (steps, toolbox) = (&*self, &toolbox);
         let already_run = &Mutex::new(history::calls_that_may_have_run(&self.messages));
         let serve = stream::poll_fn(|context| calls.poll_recv(context)).for_each_concurrent(

@@ -48,14 +48,14 @@ impl HostCalls for Answers {
         table.on(async |HostTool { call, name, args }, asked: Asked| {
             let origin = Origin::of(&asked.incoming, &call)?;
             let caller = origin.tool_caller()?;
-            match &origin.reins {
-                Some(reins) => origin.within(reins.call_tool(name, args, caller.clone())).await,
+            match &origin.relay {
+                Some(relay) => origin.within(relay.call_tool(name, args, caller.clone())).await,
                 None => origin.within(asked.dispatcher.call_tool(&name, args, caller)).await,
             }
         });
         table.on(async |HostModel { call, messages, tools }, asked: Asked| {
             let origin = Origin::of(&asked.incoming, &call)?;
-            origin.within(asked.dispatcher.chat_for_plugin(messages, &tools, &origin.caller)).await
+            origin.within(asked.dispatcher.chat_for_plugin(messages, &tools, &origin)).await
         });
         table.on(async |WorkspaceRead { call, path }, asked: Asked| {
             let origin = Origin::of(&asked.incoming, &call)?;

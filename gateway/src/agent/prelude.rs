@@ -28,7 +28,8 @@ impl Prelude {
         let texts = history.iter_mut().filter_map(|message| message.content.as_mut());
         for text in std::iter::once(&mut instructions).chain(texts).collect::<Vec<_>>() {
             if !text.is_empty() {
-                *text = dispatcher.run_hooks(Stage::Inbound, std::mem::take(text), caller).await?;
+                *text =
+                    caller.mask(dispatcher.run_hooks(Stage::Inbound, std::mem::take(text), caller).await?);
             }
         }
         Ok(Self { instructions, history })

@@ -38,7 +38,8 @@ pub struct Steps<'a> {
 /// A user's text, as the model may see it.
 pub async fn admit(text: &str, dispatcher: &Dispatcher, caller: &Caller) -> Result<ChatMessage> {
     let text = dispatcher.tables().on_message(text.into(), caller).await?;
-    Ok(ChatMessage::new(Role::User, dispatcher.run_hooks(Stage::Inbound, text, caller).await?))
+    let text = dispatcher.run_hooks(Stage::Inbound, text, caller).await?;
+    Ok(ChatMessage::new(Role::User, caller.mask(text)))
 }
 
 impl Steps<'_> {

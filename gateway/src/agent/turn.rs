@@ -60,7 +60,7 @@ impl Turn<'_> {
                 dispatcher.check_run(text, &clean).await?;
                 commands::start_afresh(session, dispatcher).await?
             }
-            Verb::Stop => commands::stop(session, dispatcher).await?,
+            Verb::Stop => commands::stop(session, dispatcher, caller).await?,
             Verb::Approve | Verb::Deny => commands::answer(command, dispatcher, caller).await?,
             Verb::Inline => {
                 let (receipt, joined) = oneshot::channel();

@@ -5,7 +5,10 @@ use std::{
 };
 
 use eventsource_stream::{Event, Eventsource};
-use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream::BoxStream};
+use futures_util::{
+    StreamExt, TryFutureExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -71,7 +74,7 @@ impl Client {
         })
     }
 
-    /// Starts an interactive turn.
+    /// Starts an interactive turn. Its last news is its end.
     pub fn follow(&self, message: Message) -> BoxStream<'static, News> {
         let (url, token) = match self {
             Self::Alone(gateway) => return gateway.clone().follow(message, true).boxed(),
@@ -92,7 +95,15 @@ impl Client {
                 .map_err(unanswered)
                 .and_then(async |event| news_in(event)))
         };
-        events.try_flatten_stream().map(|news| news.unwrap_or_else(|error| News::End(Err(error)))).boxed()
+        // Exactly one end, whatever becomes of the connection.
+        let next = async |events: Option<BoxStream<'static, Result<News>>>| {
+            let mut events = events?;
+            let cut = || Err(Error::new(Code::Unavailable, "the gateway stopped before the turn ended"));
+            let news = events.next().await.unwrap_or_else(cut).unwrap_or_else(|error| News::End(Err(error)));
+            let rest = (!matches!(news, News::End(_))).then_some(events);
+            Some((news, rest))
+        };
+        stream::unfold(Some(events.try_flatten_stream().boxed()), next).boxed()
     }
 
     pub async fn close(&self) {

@@ -186,9 +186,7 @@ impl Connection {
     }
 
     pub fn allows(&self, sender: &str) -> bool {
-        self.allow_from.is_empty()
-            || self.allow_from.iter().any(|allowed| allowed.0 == sender)
-            || self.is_approver(sender)
+        self.allow_from.is_empty() || self.allow_from.iter().any(|allowed| allowed.0 == sender)
     }
 }
 

@@ -1,13 +1,13 @@
 use std::{path::PathBuf, sync::Arc};
 
-use gateway_protocol::messages::{Classification, Context};
+use gateway_protocol::messages::{ChatMessage, Classification, Context};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Clearance, Reins, Running, Session, TokenCount, redactions::Redactions};
+use super::{Clearance, Running, Session, TokenCount, ToolRelay, redactions::Redactions};
 use crate::{
     config::{Agent, Home, Period},
-    error::{IoContext, Result},
+    error::{Error, IoContext, Result},
     store::Conversation,
 };
 
@@ -24,7 +24,7 @@ pub struct Caller {
     pub sender: Option<String>,
     pub turn: Option<Arc<Running>>,
     /// Set for the call to a harness alone.
-    pub reins: Option<Reins>,
+    pub relay: Option<ToolRelay>,
     /// `None` for the operator's own surfaces, which may see anything.
     pub clearance: Option<Clearance>,
     /// The taint of a call that has no session.
@@ -66,6 +66,31 @@ impl Caller {
     /// Puts the session's tokens in place of the real values that they stand for.
     pub fn mask(&self, text: String) -> String {
         self.redactions().map(|redactions| redactions.mask(&text)).unwrap_or(text)
+    }
+
+    pub fn mask_message(&self, message: &mut ChatMessage) {
+        if self.redactions().is_none() {
+            return;
+        }
+        message.content = message.content.take().map(|text| self.mask(text));
+        for arguments in message.tool_calls.iter_mut().map(|call| &mut call.function.arguments) {
+            *arguments = match serde_json::from_str(arguments) {
+                Ok(mut parsed) => {
+                    self.mask_in(&mut parsed);
+                    parsed.to_string()
+                }
+                Err(_) => self.mask(std::mem::take(arguments)),
+            };
+        }
+    }
+
+    /// An error from a plugin that was given real values may quote them, and will be logged.
+    pub(super) fn mask_error(&self, error: Error) -> Error {
+        Error {
+            message: self.mask(error.message),
+            detail: error.detail.map(|detail| self.mask(detail)),
+            ..error
+        }
     }
 
     pub fn mask_in(&self, value: &mut Value) {

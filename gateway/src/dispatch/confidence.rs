@@ -13,9 +13,9 @@ impl Dispatcher {
         messages: Vec<ChatMessage>,
         caller: &Caller,
     ) -> Result<ChatMessage> {
-        let question = self.question_for(name, (messages, Vec::new()), &self.settings.get(), caller).await?;
+        let request = self.request_for(name, (messages, Vec::new()), &self.settings.get(), caller).await?;
         let caller = &Caller { is_within_guard: true, ..caller.clone() };
-        let reply = question.ask(None, caller).await.map_err(|_| {
+        let reply = request.send(None, caller).await.map_err(|_| {
             let remedy = "its error may quote the text, so try the model with an agent to see why";
             Error::new(Code::ModelFailed, format!("model `{name}` failed; {remedy}"))
         })?;

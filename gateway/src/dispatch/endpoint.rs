@@ -65,7 +65,9 @@ impl Endpoint {
         caller: &Caller,
         request: impl FnOnce(Context) -> R,
     ) -> Result<R::Reply> {
-        self.call_for(&request(self.admit(caller)?), caller, None).await
+        self.call_for(&request(self.admit(caller)?), caller, None)
+            .await
+            .map_err(|error| caller.mask_error(error))
     }
 
     /// A call that is for nobody in particular, as a channel's is.

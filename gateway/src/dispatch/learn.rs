@@ -8,11 +8,15 @@ use crate::{error::Result, secrets, swap::Swapper};
 impl Dispatcher {
     /// `text` as it may be kept: past the caller's hooks, and with neither secrets nor tokens.
     pub async fn fit_to_keep(&self, text: String, caller: &Caller) -> Result<String> {
-        let text = secrets::hidden(self.run_hooks(Stage::Learn, text, caller).await?);
-        Ok(match caller.redactions() {
-            Some(redactions) => without_tokens(&text, redactions.entries()),
-            None => text,
-        })
+        Ok(caller.anonymous(self.run_hooks(Stage::Learn, text, caller).await?))
+    }
+}
+
+impl Caller {
+    /// `text` without secrets, and with neither the values that this session has redacted nor their tokens.
+    pub fn anonymous(&self, text: String) -> String {
+        let text = secrets::hidden(text);
+        self.redactions().map(|known| without_tokens(&known.mask(&text), known.entries())).unwrap_or(text)
     }
 }
 

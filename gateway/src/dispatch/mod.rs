@@ -13,10 +13,10 @@ mod hook;
 mod interceptor;
 mod learn;
 mod model;
+mod model_request;
 mod observer;
 mod origin;
 mod policy;
-mod question;
 mod redactions;
 mod running;
 mod session;
@@ -38,7 +38,7 @@ use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 pub use self::{
-    approval::{Answer, Journal, OnApproval, Post},
+    approval::{Answer, Journal, OnApproval, Outbox},
     caller::Caller,
     channel::{Channel, Line},
     gate::Unscreened,
@@ -47,7 +47,7 @@ pub use self::{
     observer::Audience,
     origin::Origin,
     policy::Policy,
-    running::{HarnessCall, Joining, Receipt, Reins, Running},
+    running::{HarnessCall, Joining, Receipt, Running, ToolRelay},
     session::{Session, Sessions},
     taint::Clearance,
     tool::{Asks, Nature, Tool, ToolEntry, Tools},
@@ -71,7 +71,7 @@ pub struct Dispatcher {
     builtins: Builtins,
     cached: ArcSwapOption<Tables>,
     event_senders: TaskTracker,
-    post: OnceLock<Weak<dyn Post>>,
+    outbox: OnceLock<Weak<dyn Outbox>>,
     /// Wakes the calls that wait for approval.
     answered: Notify,
 }
@@ -110,7 +110,7 @@ impl Dispatcher {
             builtins,
             cached: ArcSwapOption::empty(),
             event_senders: TaskTracker::new(),
-            post: OnceLock::new(),
+            outbox: OnceLock::new(),
             answered: Notify::new(),
         }
     }

@@ -5,11 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use gateway_protocol::{
     OnProgress,
-    messages::{ChatMessage, ChatTool, ModelChat, ModelReply, RunEvent, Usage},
+    messages::{ChatMessage, ChatTool, ModelChat, ModelReply, RunEvent, ToolResult, Usage},
 };
 use serde_json::json;
 
-use super::{Audience, Builtins, Caller, Dispatcher, Outlet, endpoint::Endpoint};
+use super::{Audience, Builtins, Caller, Dispatcher, Origin, Outlet, endpoint::Endpoint};
 use crate::{
     config::{Agent, Config},
     error::{Code, Error, Result, Retry},
@@ -56,16 +56,24 @@ impl Dispatcher {
         &self,
         mut messages: Vec<ChatMessage>,
         tools: &[ChatTool],
-        caller: &Caller,
+        Origin { caller, relay, .. }: &Origin,
     ) -> Result<ModelReply> {
         let no_agent =
             || Error::invalid("models belong to an agent, and this call has none; name an `agent`");
-        let (agent, redactions) =
-            (caller.agent.as_ref().ok_or_else(no_agent)?, caller.redactions().unwrap_or_default());
-        for text in messages.iter_mut().filter_map(|message| message.content.as_mut()) {
-            *text = secrets::hidden(redactions.mask(text));
+        let agent = caller.agent.as_ref().ok_or_else(no_agent)?;
+        // A hook would meet itself, and what a harness sends has passed the hooks already.
+        let passes_hooks = !caller.is_within_guard && relay.is_none();
+        for message in &mut messages {
+            if let Some(text) = message.content.take() {
+                message.content = Some(match passes_hooks {
+                    true => self.screen(ToolResult::text(text), caller).await?.text,
+                    false => secrets::hidden(text),
+                });
+            }
+            caller.mask_message(message);
         }
         let mut reply = self.chat(agent, (&messages, tools), &Outlet::unheard(caller), caller).await?;
+        let redactions = caller.redactions().unwrap_or_default();
         reply.message.content =
             reply.message.content.map(|text| redactions.restorer().swap(&text).into_owned());
         Ok(reply)
@@ -87,13 +95,13 @@ impl Dispatcher {
             }
             tried = Some(name);
             let attempt = async {
-                let mut question =
-                    self.question_for(name, (messages.to_vec(), tools.to_vec()), &config, caller).await?;
+                let mut request =
+                    self.request_for(name, (messages.to_vec(), tools.to_vec()), &config, caller).await?;
                 // A plugin's own request is not the conversation's, and its interceptor would meet itself.
                 if caller.depth == 0 {
-                    question.request = self.tables_for(&[]).await.on_params(question.request, caller).await?;
+                    request.chat = self.tables_for(&[]).await.on_params(request.chat, caller).await?;
                 }
-                let reply = question.ask(outlet.sink(), caller).await?;
+                let reply = request.send(outlet.sink(), caller).await?;
                 report(&reply, &outlet.audience);
                 require_answer(reply)
             };

@@ -6,7 +6,7 @@ use gateway_protocol::{Incoming, messages::Classification};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Caller, Clearance, Reins};
+use super::{Caller, Clearance, ToolRelay};
 use crate::{
     error::{Code, Error, Result},
     host::{MAX_DEPTH, Plugin},
@@ -25,7 +25,7 @@ pub struct Origin {
     /// One level deeper, and cleared for no more than the plugin is.
     pub caller: Caller,
     /// Set if that call is a harness's.
-    pub reins: Option<Reins>,
+    pub relay: Option<ToolRelay>,
     ended: CancellationToken,
 }
 
@@ -47,7 +47,7 @@ impl Origin {
         let stricter = caller.clearance.clone().filter(|clearance| clearance.level <= *level);
         let clearance = Some(stricter.unwrap_or_else(|| Clearance::of_plugin(&plugin.name, *level)));
         let mut caller = Caller { depth: caller.depth + 1, clearance, ..caller.clone() };
-        Ok(Self { reins: caller.reins.take(), caller, ended })
+        Ok(Self { relay: caller.relay.take(), caller, ended })
     }
 
     /// A guard that called a tool would be asked about its own call.

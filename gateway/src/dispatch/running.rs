@@ -38,7 +38,7 @@ pub enum Receipt {
 
 /// Takes a harness's tool calls to the turn that it drives, which stores each before it runs.
 #[derive(Clone)]
-pub struct Reins(pub mpsc::Sender<HarnessCall>);
+pub struct ToolRelay(pub mpsc::Sender<HarnessCall>);
 
 pub struct HarnessCall {
     pub name: String,
@@ -64,7 +64,7 @@ impl Running {
     }
 }
 
-impl Reins {
+impl ToolRelay {
     pub async fn call_tool(&self, name: String, args: Object, caller: Caller) -> Result<ToolResult> {
         let (reply, replied) = oneshot::channel();
         _ = self.0.send(HarnessCall { name, args, caller, reply }).await;

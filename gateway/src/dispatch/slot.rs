@@ -58,7 +58,7 @@ impl Dispatcher {
         let tables = self.tables_for(&[(Kind::Slot, &name)]).await;
         let failure = match Box::pin(tables.call_occupant(&name, input, caller, on_progress)).await {
             Ok(output) => return Ok(Some(output)),
-            Err(cause) => cause.within(format!("`{name}` failed in the {} slot", I::SLOT)),
+            Err(cause) => caller.mask_error(cause).within(format!("`{name}` failed in the {} slot", I::SLOT)),
         };
         if matches!(I::SLOT, Slot::Sandbox | Slot::Harness) {
             return Err(failure);

@@ -10,7 +10,7 @@ use gateway_protocol::messages::{
 
 use super::{Content, Messaging};
 use crate::{
-    agent::Command,
+    agent::{Command, Verb},
     config::Connection,
     dispatch::Line,
     error::{Code, Error, Result, Retry},
@@ -53,9 +53,11 @@ impl Messaging {
         for message in messages {
             let InboundMessage { id, from, text, sender } = message;
             let sender = sender.unwrap_or_else(|| from.clone());
-            if connection.allows(&sender) {
+            let command = Command::parse(&text);
+            let is_answer = command.is_some_and(|command| matches!(command.verb, Verb::Approve | Verb::Deny));
+            if connection.allows(&sender) || (is_answer && connection.is_approver(&sender)) {
                 let conversation = Conversation { connection: name.into(), id: from };
-                let is_urgent = Command::parse(&text).is_some_and(Command::is_urgent);
+                let is_urgent = command.is_some_and(Command::is_urgent);
                 letters.push(NewLetter {
                     mailbox: if is_urgent { Mailbox::Urgent } else { Mailbox::Inbox },
                     conversation,

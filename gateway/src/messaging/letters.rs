@@ -57,6 +57,9 @@ impl Messaging {
         match outcome {
             Ok(replies) => {
                 self.store.finish(letter.id, &replies).await?;
+                if mailbox == Mailbox::Urgent {
+                    self.workers.nudge(conversation);
+                }
                 replies.into_iter().for_each(|reply| self.wake(Mailbox::Outbox, reply.conversation));
             }
             Err(error) => {

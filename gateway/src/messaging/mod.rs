@@ -19,7 +19,7 @@ pub use self::inbound::Webhook;
 use self::workers::Workers;
 use crate::{
     config::Settings,
-    dispatch::{Dispatcher, Post, Sessions},
+    dispatch::{Dispatcher, Outbox, Sessions},
     error::{Error, Result},
     store::{Conversation, Mailbox, NewLetter, Store},
 };
@@ -94,7 +94,7 @@ impl Messaging {
 }
 
 #[async_trait]
-impl Post for Messaging {
+impl Outbox for Messaging {
     fn is_open(&self) -> bool {
         self.workers.is_open()
     }

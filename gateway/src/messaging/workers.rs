@@ -34,11 +34,13 @@ pub struct Workers {
 
 type Key = (Mailbox, Conversation);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Worker {
     /// Something was stored since it last looked.
     has_news: bool,
     interrupt: CancellationToken,
+    /// Ends a wait, but no attempt.
+    nudge: CancellationToken,
 }
 
 /// What a worker does after a look at its queue.
@@ -76,6 +78,14 @@ impl Workers {
         workers.for_each(|worker| worker.interrupt.cancel());
     }
 
+    /// Has the conversation's turns look again, as a command may have dropped the one that they wait on.
+    pub fn nudge(&self, conversation: &Conversation) {
+        self.active
+            .lock()
+            .get(&(Mailbox::Inbox, conversation.clone()))
+            .inspect(|worker| worker.nudge.cancel());
+    }
+
     pub async fn drain(&self) {
         self.draining.cancel();
         self.turns.close();
@@ -83,12 +93,11 @@ impl Workers {
         self.tasks.wait().await;
     }
 
-    /// Starts a fresh look, and returns the token that interrupts it.
-    fn begin(&self, key: &Key) -> CancellationToken {
+    /// Starts a fresh look.
+    fn begin(&self, key: &Key) -> Worker {
         let worker = Worker::default();
-        let interrupt = worker.interrupt.clone();
-        self.active.lock().insert(key.clone(), worker);
-        interrupt
+        self.active.lock().insert(key.clone(), worker.clone());
+        worker
     }
 
     /// Ends the worker, unless something arrived while it looked.
@@ -116,7 +125,7 @@ impl Messaging {
         let (workers, (mailbox, conversation)) = (&self.workers, &key);
         let places = if *mailbox == Mailbox::Inbox { &workers.turns } else { &workers.deliveries };
         while let Ok(place) = places.acquire().await {
-            let interrupt = workers.begin(&key);
+            let Worker { interrupt, nudge, .. } = workers.begin(&key);
             let clock = Clock::default();
             // A turn that waits for a person holds up neither other turns nor the gateway's stop.
             let stand_aside = async {
@@ -141,6 +150,7 @@ impl Messaging {
             tokio::select! {
                 () = tokio::time::sleep(wait) => {}
                 () = interrupt.cancelled() => {}
+                () = nudge.cancelled() => {}
                 () = workers.draining.cancelled() => return,
             }
         }

@@ -12,6 +12,7 @@ const MAX_OPEN: i64 = 1000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Approval {
+    #[serde(skip)]
     pub id: String,
     pub agent: Option<String>,
     /// `None` if it is a message that must be approved.
@@ -28,19 +29,20 @@ pub struct Approval {
 }
 
 impl Store {
-    /// Stores `fresh`, unless the same question is open already. Returns the one that stands.
-    pub async fn open_approval(&self, digest: &str, fresh: &Approval) -> Result<Approval> {
+    /// Stores `fresh`, which keeps the id and the expiry of the same question if that is open already.
+    pub async fn open_approval(&self, digest: &str, fresh: Approval) -> Result<Approval> {
         let mut transaction = self.begin().await?;
         let prune = sqlx::query("DELETE FROM approvals WHERE expires_at <= $1");
         prune.bind(now()).execute(&mut *transaction).await?;
         let row = sqlx::query_as(
-            "INSERT INTO approvals (id, digest, body, expires_at) VALUES ($1, $2, $3, $4)
-             ON CONFLICT (digest) DO UPDATE SET digest = $2 RETURNING body, expires_at",
+            "INSERT INTO approvals (id, digest, body, expires_at, session) VALUES ($1, $2, $3, $4, $5)
+             ON CONFLICT (digest) DO UPDATE SET body = $3, session = $5 RETURNING id, body, expires_at",
         )
         .bind(&fresh.id)
         .bind(digest)
-        .bind(to_json(fresh))
+        .bind(to_json(&fresh))
         .bind(stamp(fresh.expires_at))
+        .bind(&fresh.session)
         .fetch_one(&mut *transaction)
         .await?;
         let open: i64 =
@@ -55,7 +57,7 @@ impl Store {
 
     /// Those that still wait for an answer, the soonest to expire first.
     pub async fn pending_approvals(&self) -> Result<Vec<Approval>> {
-        let query = "SELECT body, expires_at FROM approvals
+        let query = "SELECT id, body, expires_at FROM approvals
                      WHERE state = 'pending' AND expires_at > $1 ORDER BY expires_at";
         let rows = sqlx::query_as(query).bind(now()).fetch_all(&self.readers).await?;
         rows.into_iter().map(approval_of).collect()
@@ -85,20 +87,18 @@ impl Store {
         Ok(state.map(|state| state == "allowed"))
     }
 
-    /// Takes back the questions of a session that no longer wants their answers.
+    pub async fn withdraw_approval(&self, id: &str) -> Result<()> {
+        sqlx::query("DELETE FROM approvals WHERE id = $1").bind(id).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Takes back a session's questions, and the answers that it has not used.
     pub async fn withdraw_approvals(&self, session: &str) -> Result<()> {
-        for approval in self.pending_approvals().await? {
-            if approval.session.as_deref() == Some(session) {
-                sqlx::query("DELETE FROM approvals WHERE id = $1")
-                    .bind(approval.id)
-                    .execute(&self.writer)
-                    .await?;
-            }
-        }
+        sqlx::query("DELETE FROM approvals WHERE session = $1").bind(session).execute(&self.writer).await?;
         Ok(())
     }
 }
 
-fn approval_of((body, expires_at): (String, i64)) -> Result<Approval> {
-    Ok(Approval { expires_at: time_of(expires_at), ..from_json(&body)? })
+fn approval_of((id, body, expires_at): (String, String, i64)) -> Result<Approval> {
+    Ok(Approval { id, expires_at: time_of(expires_at), ..from_json(&body)? })
 }

@@ -218,6 +218,18 @@ impl Store {
         Ok(())
     }
 
+    /// Drops the message whose turn has failed and waits for another try. Returns whether there was one.
+    pub async fn drop_retrying(&self, conversation: &Conversation) -> Result<bool> {
+        let drop = sqlx::query(
+            "UPDATE mail SET state = 'done', body = '', finished_at = $3
+             WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND state = 'pending'
+               AND is_urgent = 0 AND attempts > 0",
+        );
+        let dropped =
+            drop.bind(&conversation.connection).bind(&conversation.id).bind(now()).execute(&self.writer);
+        Ok(dropped.await?.rows_affected() > 0)
+    }
+
     pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>> {
         let query = "SELECT id, mailbox, connection, conversation, attempts, error FROM mail
                      WHERE state = 'dead' ORDER BY id";

@@ -201,3 +201,21 @@ async fn permission_ask_may_deny_but_allows_only_if_trusted_and_never_against_a_
     id_in(&call(&server, "pay", json!({"amount": 60})).await);
     assert_eq!(scene.notes("decider", "asked").last().unwrap(), "plugin_bank_pay");
 }
+
+#[tokio::test]
+async fn a_question_put_to_the_operator_is_nobody_else_s_and_goes_with_its_turn() {
+    let scene = scene().await;
+    let server = scene.config(STAFF).home.serve().await;
+    scene.model.script([pay(60), pay(60)]);
+    let ask = async |session| {
+        let body = json!({"text": "pay", "session": session, "stream": true, "interactive": true});
+        server.request(reqwest::Method::POST, "/v1/agents/clerk/messages").json(&body).send().await.unwrap()
+    };
+    let streams = [ask("one").await, ask("two").await];
+    say(&server, "staff", ("office", "boss"), "1", "/approve always").await;
+    delivery(&scene, "no approval is waiting here").await;
+    let waiting = async || scene.home.json(&["approval", "list"]).await.as_array().unwrap().len();
+    assert_eq!(waiting().await, 2);
+    drop(streams);
+    until("the questions to be withdrawn", async || waiting().await == 0).await;
+}

@@ -14,20 +14,22 @@ fn enable(name: &str) -> Reply {
 async fn a_piped_chat_answers_approvals_with_or_without_a_server() {
     let scene = Scene::new(&["bank"]).await;
     scene.config("agents.clerk.tools = ['enable_tool']");
+    let twice = Reply::calls(&["pay", "wait"].map(|name| ("enable_tool", json!({"name": name}))));
     let talk = async || {
-        scene.model.script([enable("pay"), Reply::text("enabled"), Reply::text("fresh"), enable("repeat")]);
+        scene.model.script([twice.clone(), Reply::text("enabled"), Reply::text("fresh"), enable("repeat")]);
         let mut command = scene.home.command();
         let mut chat = command.arg("chat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        chat.stdin.take().unwrap().write_all(b"one\nwhat?\n/approve\n\n/new\ntwo\nthree\n").await.unwrap();
+        chat.stdin.take().unwrap().write_all(b"one\n/approve\nno\n\n/new\ntwo\nthree\nfour\n").await.unwrap();
         let output = chat.wait_with_output().await.unwrap();
         assert!(output.status.success());
         let phrases = [
             "wants to run enable_tool with:\n{\"name\":\"pay\"}",
-            "Answer yes, no or always first",
+            "Denied enable_tool",
             "Allowed enable_tool",
             "enabled",
             "Started a new session.\nfresh\n",
             "a person denied",
+            "re: four",
         ];
         assert_says(&String::from_utf8(output.stdout).unwrap(), &phrases);
         assert_eq!(scene.model.last_request().transcript()[0], "user: two");

@@ -32,7 +32,7 @@ async fn stop_ends_the_turn_under_way_and_leaves_the_session_whole() {
         assert_eq!(server.say("clerk", "s", "/stop").await.text(), "Stopped.");
     };
     tokio::join!(server.say("clerk", "s", "work"), stop).0.assert_error(409, "stopped", &[]);
-    assert_eq!(server.say("clerk", "s", "/stop it").await.text(), "re: /stop it");
+    assert_eq!(server.say("clerk", "s", "/stopper").await.text(), "re: /stopper");
     assert_says(&scene.model.last_request().transcript()[2], &["outcome is unknown"]);
 
     scene.model.script([wait()]);
@@ -43,6 +43,15 @@ async fn stop_ends_the_turn_under_way_and_leaves_the_session_whole() {
     let mut delivered = scene.delivered(2).await;
     delivered.sort_by_key(ToString::to_string);
     assert_eq!(delivered, ["ada: Stopped.", "ada: re: next"]);
+
+    scene.model.set_outage(Some(Reply::failure(500, "down")));
+    server.text_in("ada", "4", "pay").await;
+    server.wait_for_log("is tried again").await;
+    server.text_in("ada", "5", "/stop now").await;
+    assert_eq!(scene.delivered(3).await[2], "ada: Stopped.");
+    scene.model.set_outage(None);
+    server.text_in("ada", "6", "last").await;
+    assert_eq!(scene.delivered(4).await[3], "ada: re: last");
     assert_eq!(scene.home.json(&["outbox", "list"]).await, json!([]));
 }
 

@@ -49,3 +49,45 @@ async fn an_agent_manages_only_its_own_and_what_it_writes_stays_text() {
     assert_says(server.say("junior", "s", "hi").await.text(), &["shuts at six"]);
     assert_eq!(scene.model.last_request().transcript()[0], "system: ${KEY} $${KEY}");
 }
+
+#[tokio::test]
+async fn a_redacted_value_reaches_no_model_or_log_by_a_side_door() {
+    const SIDE_DOORS: &str = r#"
+        @plugin.hook("inbound")
+        def names(call):
+            return re.sub(r"(?<=I am )\w+", lambda name: call.conceal(name[0], "NAME"), call.text)
+
+        @plugin.tool
+        def consult(ctx: Context):
+            return ctx.ask_model("write to zed@example.com").text
+
+        @plugin.policy(tools=["pay"])
+        def clumsy(call):
+            raise PluginError(f"bad {call.args['to']}")
+    "#;
+    let scene = Scene::new(&["bank"]).await;
+    scene.plugin("side", SIDE_DOORS).config(
+        "agents.clerk.tools = ['*', 'remember', 'memory_search', 'manage_agent']
+         agents.clerk.auto_approve = ['*']
+         agents.clerk.manages = ['clerk']
+         agents.clerk.hooks = ['names', 'pii_redact']",
+    );
+    let server = scene.home.serve().await;
+    scene.model.script([Reply::calls(&[
+        ("remember", json!({"text": "customer [NAME_1]"})),
+        ("manage_agent", json!({"action": "set_persona", "target": "clerk", "value": "Serve [NAME_1]"})),
+        ("pay", json!({"amount": 1, "to": "[NAME_1]"})),
+        ("consult", json!({})),
+    ])]);
+    assert_says(server.say("clerk", "s", "I am Zelda").await.text(), &["re: write to zed@example.com"]);
+    assert_eq!(server.say("clerk", "s", "Zelda again").await.text(), "re: Zelda again");
+    scene.model.script([Reply::calls(&[("memory_search", json!({"query": "customer"}))])]);
+    assert_says(server.say("clerk", "other", "who?").await.text(), &["customer [redacted]"]);
+    let seen = format!("{:?}", scene.model.requests());
+    assert!(!seen.contains("Zelda") && !seen.contains("zed@"), "{seen}");
+    server
+        .wait_for_log(
+            "policy `clumsy` could not be consulted: plugin `side` failed in policy/check: bad [NAME_1]",
+        )
+        .await;
+}

@@ -86,8 +86,10 @@ impl Arguments for ManageAgent {
         };
         match self.action {
             Action::List | Action::Get => Ok(describe(target()?)),
-            Action::Create => create(name, self.value.as_deref(), &manager, dispatcher),
-            Action::SetPersona => set("system_prompt", literal(value()?).into()),
+            Action::Create => {
+                create(name, &caller.anonymous(self.value.clone().unwrap_or_default()), &manager, dispatcher)
+            }
+            Action::SetPersona => set("system_prompt", literal(&caller.anonymous(value()?.into())).into()),
             Action::SetModel => set("models", toml_edit::Value::from_iter([literal(value()?)])),
             Action::SetUtilityModel => set("utility_model", literal(value()?).into()),
             Action::AddTool => grant(&target()?.name, value()?, dispatcher),
@@ -113,7 +115,7 @@ fn describe(Agent { name, system_prompt, models, tools, hooks, .. }: &Agent) -> 
 }
 
 /// It has its maker's project, models and hooks, and no tools.
-fn create(name: &str, persona: Option<&str>, maker: &Agent, dispatcher: &Dispatcher) -> Result<String> {
+fn create(name: &str, persona: &str, maker: &Agent, dispatcher: &Dispatcher) -> Result<String> {
     let config = dispatcher.settings.get();
     if config.agents.contains_key(name) {
         return Err(Error::invalid(format!("agent `{name}` exists already")));
@@ -128,7 +130,7 @@ fn create(name: &str, persona: Option<&str>, maker: &Agent, dispatcher: &Dispatc
         editor.set(&table, "project", &maker.project)?;
         editor.set_list(&table, "models", &maker.models)?;
         editor.set_list(&table, "hooks", &maker.hooks)?;
-        editor.set(&table, "system_prompt", literal(persona.unwrap_or_default()))
+        editor.set(&table, "system_prompt", literal(persona))
     })?;
     Ok(format!("Created agent {name}."))
 }

@@ -2,7 +2,10 @@
 
 mod keyboard;
 
-use std::io::{Write, stdout};
+use std::{
+    collections::VecDeque,
+    io::{Write, stdout},
+};
 
 use clap::Args;
 use futures_util::{
@@ -34,10 +37,14 @@ struct Talk<'a> {
     client: &'a Client,
     agent: String,
     session: String,
-    /// The turn under way, and the commands about it.
-    turns: SelectAll<BoxStream<'static, News>>,
+    /// Of the turn under way, and of the commands about it.
+    news: SelectAll<BoxStream<'static, News>>,
+    unanswered: usize,
+    /// Messages that wait for the turn to end.
+    held: VecDeque<String>,
     /// The ids of the approvals that the turn has asked for, oldest first.
     asked: Vec<String>,
+    is_terminal: bool,
     is_mid_line: bool,
     has_failed: bool,
 }
@@ -45,38 +52,49 @@ struct Talk<'a> {
 impl Chat {
     /// Returns whether every turn was answered.
     pub async fn run(self, client: &Client) -> Result<bool> {
-        let agent = client.perform(agents::Find { name: self.agent }).await?;
-        let session = self.session.unwrap_or_else(|| Uuid::new_v4().to_string());
         let mut keyboard = Keyboard::start()?;
-        if keyboard.is_terminal {
-            println!("Talking to {agent}. /new starts afresh, Ctrl-C stops a turn, and Ctrl-D leaves.");
-        }
+        let mut talk = Talk {
+            client,
+            agent: client.perform(agents::Find { name: self.agent }).await?,
+            session: self.session.unwrap_or_else(|| Uuid::new_v4().to_string()),
+            news: SelectAll::new(),
+            unanswered: 0,
+            held: VecDeque::new(),
+            asked: Vec::new(),
+            is_terminal: keyboard.is_terminal,
+            is_mid_line: false,
+            has_failed: false,
+        };
         let mut interrupts = signal(SignalKind::interrupt()).map_err(Error::internal)?;
-        let (turns, asked) = (SelectAll::new(), Vec::new());
-        let mut talk = Talk { client, agent, session, turns, asked, is_mid_line: false, has_failed: false };
-        // What was typed too early for it.
+        if talk.is_terminal {
+            println!(
+                "Talking to {}. /new starts afresh, Ctrl-C stops a turn, and Ctrl-D leaves.",
+                talk.agent
+            );
+        }
         let mut ahead = None;
         loop {
-            if let Some(typed) = ahead.take_if(|typed| talk.is_ready_for(typed)) {
-                match typed {
-                    Typed::Line(line) => talk.send(&line),
-                    Typed::Interrupt if talk.turns.is_empty() => {}
-                    Typed::End if talk.turns.is_empty() => {
-                        return Ok(keyboard.is_terminal || !talk.has_failed);
-                    }
-                    Typed::Interrupt => talk.send("/stop"),
-                    Typed::End => talk.send("/deny"),
-                }
-                continue;
+            if let Some(message) = talk.held.pop_front_if(|_| talk.unanswered == 0) {
+                talk.send(message);
             }
-            let is_awaited = talk.awaits_input();
-            tokio::select! {
-                news = talk.turns.next(), if !talk.turns.is_empty() => talk.show(news),
-                typed = keyboard.next(is_awaited), if ahead.is_none() => ahead = Some(typed),
-                _ = interrupts.recv() => match keyboard.is_terminal {
-                    true => talk.send("/stop"),
-                    false => return Ok(false),
-                },
+            match ahead.take_if(|typed| talk.is_ready_for(typed)) {
+                Some(Typed::Line(line)) => talk.take(line),
+                Some(Typed::Interrupt) if talk.unanswered == 0 => {}
+                Some(Typed::End) if talk.unanswered == 0 => return Ok(talk.is_terminal || !talk.has_failed),
+                Some(Typed::Interrupt) => talk.take("/stop".into()),
+                Some(Typed::End) => talk.take("/deny".into()),
+                None => {
+                    let is_awaited = talk.awaits_input();
+                    tokio::select! {
+                        biased;
+                        typed = keyboard.next(is_awaited), if ahead.is_none() => ahead = Some(typed),
+                        Some(news) = talk.news.next() => talk.show(news),
+                        _ = interrupts.recv() => match talk.is_terminal {
+                            true => talk.take("/stop".into()),
+                            false => return Ok(false),
+                        },
+                    }
+                }
             }
         }
     }
@@ -84,52 +102,66 @@ impl Chat {
 
 impl Talk<'_> {
     fn awaits_input(&self) -> bool {
-        self.turns.is_empty() || (self.turns.len() == 1 && !self.asked.is_empty())
+        self.unanswered == 0 || (self.unanswered == 1 && !self.asked.is_empty())
     }
 
+    /// A pipe's lines are a script, and wait for their cue. A person's are taken as they come, so that
+    /// none can answer a question that was asked after it.
     fn is_ready_for(&self, typed: &Typed) -> bool {
         match typed {
-            Typed::Line(line) => self.awaits_input() || Command::parse(line).is_some_and(Command::cuts_in),
+            Typed::Line(line) => {
+                self.is_terminal || self.awaits_input() || Command::parse(line).is_some_and(Command::cuts_in)
+            }
             Typed::Interrupt => true,
             Typed::End => self.awaits_input(),
         }
     }
 
-    fn send(&mut self, line: &str) {
-        let text = match (self.asked.first(), line.trim().to_lowercase().as_str()) {
-            (_, "") => return,
-            (Some(id), "y" | "yes" | "/approve") => format!("/approve {id}"),
-            (Some(id), "a" | "always" | "/approve always") => format!("/approve {id} always"),
-            (Some(id), "n" | "no" | "/deny") => format!("/deny {id}"),
-            (Some(_), _) if !Command::parse(line).is_some_and(Command::is_urgent) => {
-                return println!("Answer yes, no or always first, or /stop.");
+    fn take(&mut self, line: String) {
+        match (self.asked.first(), line.trim().to_lowercase().as_str()) {
+            (_, "") => {}
+            (Some(id), "y" | "yes" | "/approve") => self.send(format!("/approve {id}")),
+            (Some(id), "a" | "always" | "/approve always") => self.send(format!("/approve {id} always")),
+            (Some(id), "n" | "no" | "/deny") => self.send(format!("/deny {id}")),
+            _ if Command::parse(&line).is_some_and(Command::is_urgent) => self.send(line),
+            (Some(_), _) if self.is_terminal => println!("Answer yes, no or always first, or /stop."),
+            (Some(id), _) => {
+                self.send(format!("/deny {id}"));
+                self.held.push_back(line);
             }
-            _ => line.into(),
-        };
-        self.asked.retain(|id| !text.contains(id.as_str()) && text != "/stop");
-        let (agent, session) = (self.agent.clone(), Some(self.session.clone()));
-        self.turns.push(self.client.follow(Message { agent, text, session, ..Message::default() }));
+            (None, _) => self.held.push_back(line),
+        }
     }
 
-    fn show(&mut self, news: Option<News>) {
+    fn send(&mut self, text: String) {
+        self.asked.retain(|id| !text.contains(id.as_str()) && text != "/stop");
+        let (agent, session) = (self.agent.clone(), Some(self.session.clone()));
+        self.news.push(self.client.follow(Message { agent, text, session, ..Message::default() }));
+        self.unanswered += 1;
+    }
+
+    fn show(&mut self, news: News) {
         match news {
-            Some(News::Delta(text)) => {
+            News::Delta(text) => {
                 self.is_mid_line = !text.ends_with('\n');
                 _ = write!(stdout(), "{}", printable(&text)).and_then(|()| stdout().flush());
             }
-            Some(News::Approval { id, text }) => {
+            News::Approval { id, text } => {
                 self.end_line();
                 _ = writeln!(stdout(), "{} (or yes, always, no)", printable(&text));
                 self.asked.push(id);
             }
-            Some(News::End(outcome)) => {
+            News::End(outcome) => {
+                self.unanswered -= 1;
+                if self.unanswered == 0 {
+                    self.asked.clear();
+                }
                 self.end_line();
                 if let Some(error) = outcome.err().filter(|error| error.code != Code::Stopped) {
                     eprintln!("error: {}", printable(&error.to_string()));
                     self.has_failed = true;
                 }
             }
-            None => self.asked.clear(),
         }
     }
 

@@ -25,9 +25,14 @@ const SHOWN_BYTES: usize = 3000;
 /// Is given an approval's id and its question.
 pub type OnApproval = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
+pub(super) enum Approver {
+    Operator(OnApproval),
+    Chat(Conversation),
+}
+
 /// The outbox, which is registered from above.
 #[async_trait]
-pub trait Post: Send + Sync {
+pub trait Outbox: Send + Sync {
     /// Whether anything is delivered, or heard back. With no server, nothing is.
     fn is_open(&self) -> bool;
 
@@ -42,44 +47,62 @@ pub trait Post: Send + Sync {
 }
 
 impl Dispatcher {
-    pub fn post_with(&self, post: Weak<dyn Post>) {
-        _ = self.post.set(post);
+    pub fn send_with(&self, outbox: Weak<dyn Outbox>) {
+        _ = self.outbox.set(outbox);
     }
 
-    pub(super) fn draft(&self, question: &Question, caller: &Caller) -> Approval {
+    pub(super) fn approver_for(&self, caller: &Caller) -> Option<Approver> {
+        if let Some(on_approval) = caller.turn.as_ref().and_then(|turn| turn.on_approval.clone()) {
+            return Some(Approver::Operator(on_approval));
+        }
+        self.open_outbox()?;
+        self.approvers_chat(caller).or_else(|| self.own_chat_of_approver(caller)).map(Approver::Chat)
+    }
+
+    /// Stores the question, and puts it to `approver`.
+    pub(super) async fn ask(
+        &self,
+        (question, digest): (&Question, &str),
+        approver: Option<&Approver>,
+        caller: &Caller,
+    ) -> Result<Approval> {
         let own_expiry = caller.agent.as_ref().and_then(|agent| agent.approvals.expires);
-        Approval {
+        let draft = Approval {
             id: hex::encode(&Uuid::new_v4().as_bytes()[..5]),
             agent: caller.agent.as_ref().map(|agent| agent.name.clone()),
             tool: question.tool.clone(),
             args: question.args.clone(),
             reasons: question.reasons(),
             session: caller.session.as_ref().map(|session| session.key.clone()),
-            asked_in: self.approvers_chat(caller).or_else(|| caller.conversation.as_deref().cloned()),
+            asked_in: if let Some(Approver::Chat(chat)) = approver { Some(chat.clone()) } else { None },
             expires_at: SystemTime::now() + own_expiry.unwrap_or(self.settings.get().limits.approval).0,
+        };
+        let approval = self.store.open_approval(digest, draft).await?;
+        let id = &approval.id;
+        match (approver, self.open_outbox()) {
+            (Some(Approver::Operator(on_approval)), _) => on_approval(id, &wording(&approval, usize::MAX)),
+            (Some(Approver::Chat(chat)), Some(outbox)) => {
+                outbox
+                    .send(chat, format!("approval-{id}"), wording(&approval, SHOWN_BYTES), caller.taint())
+                    .await?;
+                if caller.conversation.as_deref() != Some(chat) {
+                    self.tell_customer(format!("holding-{id}"), HOLDING_REPLY, caller).await?;
+                }
+            }
+            _ => {}
         }
+        Ok(approval)
     }
 
-    /// Returns whether anyone has been asked.
-    pub(super) async fn ask(&self, approval: &Approval, caller: &Caller) -> Result<bool> {
-        let id = &approval.id;
-        if let Some(on_approval) = caller.turn.as_ref().and_then(|turn| turn.on_approval.as_ref()) {
-            on_approval(id, &wording(approval, usize::MAX));
-            return Ok(true);
-        }
-        let post = self.post.get().and_then(Weak::upgrade).filter(|post| post.is_open());
-        let chat = self.approvers_chat(caller).or_else(|| self.own_chat_of_approver(caller));
-        let Some((post, chat)) = post.zip(chat.filter(|chat| Some(chat) == approval.asked_in.as_ref()))
-        else {
-            return Ok(false);
+    pub(super) async fn tell_customer(&self, key: String, text: &str, caller: &Caller) -> Result<()> {
+        let Some((chat, outbox)) = caller.conversation.as_ref().zip(self.open_outbox()) else {
+            return Ok(());
         };
-        post.clone()
-            .send(&chat, format!("approval-{id}"), wording(approval, SHOWN_BYTES), caller.taint())
-            .await?;
-        if let Some(own) = caller.conversation.as_deref().filter(|own| **own != chat) {
-            post.send(own, format!("holding-{id}"), HOLDING_REPLY.into(), Classification::Public).await?;
-        }
-        Ok(true)
+        outbox.send(chat, key, text.into(), Classification::Public).await
+    }
+
+    fn open_outbox(&self) -> Option<Arc<dyn Outbox>> {
+        self.outbox.get().and_then(Weak::upgrade).filter(|outbox| outbox.is_open())
     }
 
     /// The agent's `approvals`, if that connection may see this session's data.

@@ -12,15 +12,16 @@ use async_trait::async_trait;
 use gateway_protocol::messages::Object;
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 pub use self::{
     answer::Answer,
-    asking::{OnApproval, Post},
+    asking::{OnApproval, Outbox},
 };
 use super::{Caller, Dispatcher, Running};
 use crate::{
     error::{Code, Error, Result},
-    store::Approval,
+    store::{Approval, Store},
 };
 
 /// Another process may store the answer, and cannot wake this one.
@@ -66,25 +67,33 @@ impl Dispatcher {
         if self.tables().on_permission(question, caller).await? {
             return Ok(Approved::AtOnce);
         }
-        let (digest, mut approved) = (question.digest(caller)?, Approved::AtOnce);
-        loop {
+        let approver = self.approver_for(caller);
+        let waiting = caller.turn.as_ref().filter(|_| approver.is_some());
+        let (digest, mut approved) = (question.digest(caller, waiting.is_some())?, Approved::AtOnce);
+        let verdict = loop {
             match self.store.take_answer(&digest).await? {
                 Some(true) => return Ok(approved),
-                Some(false) => return Err(Error::denied(format!("a person denied {}", question.subject()))),
+                Some(false) => break format!("a person denied {}", question.subject()),
                 None => {}
             }
-            let approval = self.store.open_approval(&digest, &self.draft(question, caller)).await?;
-            let is_asked = self.ask(&approval, caller).await?;
-            let Some(turn) = caller.turn.as_ref().filter(|_| is_asked) else {
-                return Err(question.refusal(&approval.id));
-            };
+            let approval = self.ask((question, &digest), approver.as_ref(), caller).await?;
+            let Some(turn) = waiting else { return Err(question.refusal(&approval.id)) };
+            // Only a channel's turn is tried again, and that cannot take up a call that a plugin made.
+            let is_resumable = caller.conversation.is_some() && (journal.is_some() || caller.depth == 0);
+            let mut if_abandoned =
+                Withdrawal((!is_resumable).then(|| (self.store.clone(), approval.id.clone())));
             self.wait_for_answer(&approval, turn, journal).await?;
+            if_abandoned.0 = None;
             if SystemTime::now() >= approval.expires_at {
-                let subject = question.subject();
-                return Err(Error::denied(format!("nobody approved {subject} before the approval expired")));
+                break format!("nobody approved {} before the approval expired", question.subject());
             }
             approved = Approved::AfterWaiting;
+        };
+        // No model will say so.
+        if question.tool.is_none() {
+            self.tell_customer(Uuid::new_v4().to_string(), "That was not approved.", caller).await?;
         }
+        Err(Error::denied(verdict))
     }
 
     async fn wait_for_answer(
@@ -112,6 +121,17 @@ impl Dispatcher {
     }
 }
 
+/// Takes a question back when dropped, as nobody should be asked about a call that is gone.
+struct Withdrawal(Option<(Store, String)>);
+
+impl Drop for Withdrawal {
+    fn drop(&mut self) {
+        if let Some((store, id)) = self.0.take() {
+            tokio::spawn(async move { store.withdraw_approval(&id).await });
+        }
+    }
+}
+
 impl Question {
     /// Whether whoever approved this has thereby answered `later` too.
     pub fn covers(&self, later: &Self) -> bool {
@@ -126,12 +146,13 @@ impl Question {
         self.tool.as_ref().map_or("this message".into(), |tool| format!("this call of `{tool}`"))
     }
 
-    /// An answer holds for these arguments, this agent and these policies. On a channel, it also holds
-    /// for one conversation alone. A reason is left out, as it may be worded differently each time.
-    fn digest(&self, caller: &Caller) -> Result<String> {
+    /// An answer holds for these arguments, this agent and these policies. On a channel, or if a turn waits
+    /// for it, it also holds for one session alone. A reason may be worded differently each time.
+    fn digest(&self, caller: &Caller, is_awaited: bool) -> Result<String> {
         let policies: Vec<_> = self.concerns.iter().map(|concern| &concern.policy).collect();
         let agent = caller.agent.as_ref().map(|agent| &agent.name);
-        let mut asked = json!([self.tool, self.args, agent, policies, caller.conversation]);
+        let session = caller.session.as_ref().filter(|_| is_awaited || caller.conversation.is_some());
+        let mut asked = json!([self.tool, self.args, agent, policies, session.map(|session| &session.key)]);
         asked.sort_all_objects();
         let asked = asked.to_string();
         if asked.len() > MAX_ARGS_BYTES {

@@ -3,6 +3,7 @@
 CREATE TABLE approvals (
     id TEXT PRIMARY KEY,
     digest TEXT NOT NULL UNIQUE,
+    session TEXT,
     body TEXT NOT NULL,
     state TEXT NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'allowed', 'denied')),
     expires_at BIGINT NOT NULL

@@ -14,19 +14,19 @@ use crate::{
     package::Kind,
 };
 
-pub(super) struct Question {
+pub(super) struct ModelRequest {
     model: Arc<dyn Model>,
-    pub request: ModelChat,
+    pub chat: ModelChat,
 }
 
 impl Dispatcher {
-    pub(super) async fn question_for(
+    pub(super) async fn request_for(
         &self,
         name: &str,
         (mut messages, tools): (Vec<ChatMessage>, Vec<ChatTool>),
         config: &Config,
         caller: &Caller,
-    ) -> Result<Question> {
+    ) -> Result<ModelRequest> {
         let settings =
             config.models.get(name).ok_or_else(|| Error::not_found(format!("there is no model `{name}`")))?;
         config.require_variables("models", name)?;
@@ -38,7 +38,7 @@ impl Dispatcher {
         for (field, _) in self.builtins.api_by_field.iter().filter(|(_, api)| **api != settings.api) {
             messages.iter_mut().for_each(|message| _ = message.extra.shift_remove(*field));
         }
-        let request = ModelChat {
+        let chat = ModelChat {
             api: settings.api.clone(),
             config: settings.config.clone(),
             messages,
@@ -46,13 +46,13 @@ impl Dispatcher {
             params: settings.params.clone(),
             ctx: caller.context(config.limits.model),
         };
-        Ok(Question { model, request })
+        Ok(ModelRequest { model, chat })
     }
 }
 
-impl Question {
-    pub async fn ask(self, on_text: Option<OnProgress>, caller: &Caller) -> Result<ModelReply> {
-        let reply = self.model.chat(self.request, on_text, caller).await?;
+impl ModelRequest {
+    pub async fn send(self, on_text: Option<OnProgress>, caller: &Caller) -> Result<ModelReply> {
+        let reply = self.model.chat(self.chat, on_text, caller).await?;
         if let Some(usage) = &reply.usage {
             caller.usage.lock().add(usage);
         }
