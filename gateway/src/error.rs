@@ -2,7 +2,9 @@
 
 use std::{fmt, path::Path, time::Duration};
 
+use gateway_protocol::RpcError;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::secrets;
 
@@ -108,6 +110,15 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// For a plugin. An error's detail is the operator's, and may hold another plugin's log.
+impl From<Error> for RpcError {
+    fn from(error: Error) -> Self {
+        let mut data = json!({"code": error.code});
+        error.approval.into_iter().for_each(|id| data["approval"] = id.into());
+        Self { data: Some(data), ..Self::failed(secrets::hidden(error.message)) }
+    }
+}
 
 /// Names the file that an I/O error is about.
 pub trait IoContext<T> {

@@ -28,5 +28,6 @@ mod backoff;
 mod error;
 mod reexec;
 mod secrets;
+mod split;
 mod swap;
 mod text;

@@ -38,7 +38,10 @@ impl Gateway {
         let mut builtins = Builtins::default();
         agent::register_builtins(&mut builtins, &settings);
         let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), store.clone(), builtins));
-        host.answer_with(Answers { dispatcher: Arc::downgrade(&dispatcher), store: store.clone() });
+        host.answer_with(vec![Box::new(Answers {
+            dispatcher: Arc::downgrade(&dispatcher),
+            store: store.clone(),
+        })]);
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =
             Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));

@@ -4,14 +4,13 @@
 use std::sync::{Arc, Weak};
 
 use gateway_protocol::{Incoming, Methods, Request, RpcError, messages::*};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::workspace::Workspace;
 use crate::{
     dispatch::{Dispatcher, Origin},
     error::{Code, Error, Result},
     host::HostCalls,
-    secrets,
     store::Store,
 };
 
@@ -87,15 +86,8 @@ impl Table<'_> {
             let answer = dispatcher.upgrade().map(|dispatcher| answer(request, asked(dispatcher)));
             async {
                 let stopping = || Error::new(Code::Unavailable, "the gateway is stopping");
-                async { answer.ok_or_else(stopping)?.await }.await.map_err(for_plugin)
+                async { answer.ok_or_else(stopping)?.await }.await.map_err(RpcError::from)
             }
         });
     }
-}
-
-/// An error's detail is the operator's, and may hold another plugin's log.
-fn for_plugin(error: Error) -> RpcError {
-    let mut data = json!({"code": error.code});
-    error.approval.into_iter().for_each(|id| data["approval"] = id.into());
-    RpcError { data: Some(data), ..RpcError::failed(secrets::hidden(error.message)) }
 }

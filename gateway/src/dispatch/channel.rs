@@ -7,7 +7,7 @@ use gateway_protocol::messages::{
     ChannelDeliver, ChannelReceive, ChannelSpec, ChannelVerify, FieldKind, Object, Received, Verified,
 };
 
-use super::{Dispatcher, Tables, endpoint::Endpoint};
+use super::{Builtins, Dispatcher, Parcel, Tables, endpoint::Endpoint};
 use crate::{
     config::{Config, Connection},
     error::{Code, Error, Result, Retry},
@@ -23,6 +23,11 @@ pub trait Channel: Send + Sync {
 
     async fn verify(&self, handshake: ChannelVerify) -> Result<Verified>;
 
+    /// The messages that the platform needs for `parcel`. Each is delivered, and tried again, by itself.
+    fn split(&self, parcel: Parcel) -> Vec<Parcel> {
+        parcel.fit(self.spec())
+    }
+
     async fn deliver(&self, delivery: ChannelDeliver) -> Result<()>;
 }
 
@@ -33,8 +38,14 @@ pub struct Line {
     pub config: Object,
 }
 
-pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Arc<dyn Channel>> {
-    let mut channels = HashMap::<_, Arc<dyn Channel>>::new();
+/// A plugin's channel replaces the built-in of its name.
+pub(super) fn table(
+    registry: &Registry,
+    config: &Config,
+    builtins: &Builtins,
+) -> HashMap<String, Arc<dyn Channel>> {
+    let built_in = builtins.channels.iter().map(|channel| (channel.spec().name.clone(), channel.clone()));
+    let mut channels: HashMap<_, _> = built_in.collect();
     for entry in registry.entries() {
         for spec in entry
             .capabilities

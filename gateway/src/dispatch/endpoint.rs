@@ -9,7 +9,7 @@ use super::{Caller, origin::Attached, taint::level_of};
 use crate::{
     config::{Config, Period},
     error::{Code, Error, Result},
-    host::{Call, Clock, Entry, Exposure, Lane, Plugin},
+    host::{Call, Clock, Entry, Exposure, Lane, Pinned, Plugin},
 };
 
 /// A plugin, with the lane and the deadline that one capability calls it on.
@@ -20,6 +20,7 @@ pub struct Endpoint {
     pub timeout: Period,
     pub exposure: Exposure,
     pub level: Classification,
+    pinned: Option<Pinned>,
 }
 
 impl Endpoint {
@@ -38,7 +39,18 @@ impl Endpoint {
             timeout,
             exposure: entry.exposure,
             level: level_of(entry, config),
+            pinned: None,
         }
+    }
+
+    /// This endpoint, bound to the process that serves now.
+    pub async fn pinned(&self) -> Result<(Self, Pinned)> {
+        let starting = || {
+            Error::new(Code::PluginUnavailable, format!("plugin `{}` is still starting", self.plugin.name))
+        };
+        let process =
+            tokio::time::timeout(self.timeout.0, self.plugin.pin()).await.map_err(|_| starting())??;
+        Ok((Self { pinned: Some(process.clone()), ..self.clone() }, process))
     }
 
     pub fn context(&self, caller: &Caller) -> Context {
@@ -83,7 +95,7 @@ impl Endpoint {
         on_progress: Option<OnProgress>,
     ) -> impl Future<Output = Result<R::Reply>> {
         // Not even by way of a model plugin may a guard's call lead to a tool.
-        let is_within_guard = caller.is_within_guard || !matches!(self.lane, Lane::Work);
+        let is_within_guard = caller.is_within_guard || matches!(self.lane, Lane::Guard | Lane::Observer);
         let attached = Attached {
             caller: Caller { is_within_guard, ..caller.clone() },
             plugin: self.plugin.clone(),
@@ -102,6 +114,9 @@ impl Endpoint {
         extras: Extras,
     ) -> impl Future<Output = Result<R::Reply>> {
         let Self { lane, timeout, exposure, .. } = *self;
-        self.plugin.call(request, Call { lane, timeout, clock, depth, extras, exposure })
+        self.plugin.call(
+            request,
+            Call { lane, timeout, clock, depth, extras, exposure, pinned: self.pinned.clone() },
+        )
     }
 }

@@ -16,6 +16,7 @@ mod model;
 mod model_request;
 mod observer;
 mod origin;
+mod parcel;
 mod policy;
 mod redactions;
 mod running;
@@ -46,6 +47,7 @@ pub use self::{
     model::Model,
     observer::Audience,
     origin::Origin,
+    parcel::Parcel,
     policy::Policy,
     running::{HarnessCall, Joining, Receipt, Running, ToolRelay},
     session::{Session, Sessions},
@@ -81,6 +83,7 @@ pub struct Dispatcher {
 pub struct Builtins {
     pub tools: Vec<Arc<dyn Tool>>,
     pub hooks: HashMap<&'static str, BuiltinHook>,
+    pub channels: Vec<Arc<dyn Channel>>,
     pub models: HashMap<String, Arc<dyn Model>>,
     /// The fields that a built-in model adds to stored messages, each with the one API that is sent it.
     pub api_by_field: HashMap<&'static str, &'static str>,
@@ -130,7 +133,7 @@ impl Dispatcher {
             policies: policy::table(&registry, &config),
             interceptors: interceptor::table(&registry, &config),
             hooks: hook::table(&registry, &config, &self.builtins),
-            channels: channel::table(&registry, &config),
+            channels: channel::table(&registry, &config, &self.builtins),
             models: model::table(&registry, &config, &self.builtins),
             slots: slot::table(&registry, &config),
             clashes: warnings::clashes(&registry, &self.builtins),

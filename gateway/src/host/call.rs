@@ -7,10 +7,11 @@ use std::sync::{
 };
 
 use gateway_protocol::{CallError, Extras, Request};
+use strum::EnumCount;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Clock, Exposure, Plugin, plugin::Availability, process::Link};
+use super::{Clock, Exposure, Pinned, Plugin, plugin::Availability, process::Link};
 use crate::{
     config::{Limits, Period},
     error::{Code, Error, Result, Retry},
@@ -30,12 +31,14 @@ pub struct Call {
     /// How many calls from plugins it lies within.
     pub depth: usize,
     pub extras: Extras,
+    /// The one process that may be asked.
+    pub pinned: Option<Pinned>,
     /// What the caller took the plugin for when it judged what the plugin may be given.
     pub exposure: Exposure,
 }
 
 /// Each lane has its own places, so that calls which wait on one another cannot starve one another.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, EnumCount)]
 pub enum Lane {
     /// Tools and models.
     Work,
@@ -43,10 +46,12 @@ pub enum Lane {
     Guard,
     Channel,
     Observer,
+    Route,
+    Realtime,
 }
 
 /// Every depth has its own of each lane.
-pub(super) struct Lanes([[Places; 4]; MAX_DEPTH + 1]);
+pub(super) struct Lanes([[Places; Lane::COUNT]; MAX_DEPTH + 1]);
 
 struct Places {
     free: Semaphore,
@@ -94,8 +99,11 @@ impl Plugin {
             .map_err(|error| error.within(self.title()))?;
         let (mut dead, mut resends) = (None, 0);
         loop {
-            let (link, _delays_retirement) = self.live_process(dead.as_ref()).await?;
-            if link.exposure != call.exposure {
+            let (link, _delays_retirement) = match &call.pinned {
+                Some(Pinned { link, calls }) => (link.clone(), calls.clone()),
+                None => self.live_process(dead.as_ref()).await?,
+            };
+            if link.exposure != call.exposure && call.pinned.is_none() {
                 let changed =
                     "changed its classification or its network just now; nothing was sent, so try again";
                 return Err(Error::new(Code::PluginUnavailable, format!("{} {changed}", self.title())));
@@ -110,7 +118,10 @@ impl Plugin {
         }
     }
 
-    async fn live_process(&self, dead: Option<&Arc<Link>>) -> Result<(Arc<Link>, TaskTrackerToken)> {
+    pub(super) async fn live_process(
+        &self,
+        dead: Option<&Arc<Link>>,
+    ) -> Result<(Arc<Link>, TaskTrackerToken)> {
         // The token is taken under the borrow, so a reload cannot retire the process in between.
         let enter = |availability: &Availability| match availability {
             Availability::Up(link) if dead.is_some_and(|dead| Arc::ptr_eq(dead, link)) => None,

@@ -13,6 +13,7 @@ mod knowledge;
 mod launch;
 mod log;
 mod monitor;
+mod pinned;
 mod plugin;
 mod process;
 mod program;
@@ -43,6 +44,7 @@ pub use self::{
     clock::Clock,
     command::{Finished, command_environment},
     log::LogLine,
+    pinned::Pinned,
     plugin::{Plugin, State},
     registry::{Entry, Exposure, Hold, Registry},
     rights::{Enforced, Rights},
@@ -82,7 +84,7 @@ struct Services {
     reaper: Reaper,
     monitor: Monitor,
     spare: Spare,
-    host_calls: OnceLock<Box<dyn HostCalls>>,
+    host_calls: OnceLock<Vec<Box<dyn HostCalls>>>,
     processes: TaskTracker,
 }
 
@@ -106,8 +108,8 @@ impl Host {
     }
 
     /// Call before [`Host::start`].
-    pub fn answer_with(&self, host_calls: impl HostCalls + 'static) {
-        _ = self.services.host_calls.set(Box::new(host_calls));
+    pub fn answer_with(&self, host_calls: Vec<Box<dyn HostCalls>>) {
+        _ = self.services.host_calls.set(host_calls);
     }
 
     /// Starts all plugins in parallel. On return, calls wait for any whose guards are not yet known.

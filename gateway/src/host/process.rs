@@ -61,6 +61,8 @@ pub struct Link {
     pub exposure: Exposure,
     /// The calls that must end before the process is retired.
     pub calls: TaskTracker,
+    /// Fires when new calls no longer come here.
+    pub retiring: CancellationToken,
     /// Asks for a ping now.
     pub suspicion: Notify,
     /// How it ended, with the end of its stderr as the detail.
@@ -87,6 +89,7 @@ impl Process {
             peer: Peer::new(version.recipe.limits.frame.0),
             exposure: version.exposure(),
             calls: TaskTracker::new(),
+            retiring: CancellationToken::new(),
             suspicion: Notify::new(),
             ending: SetOnce::new(),
             excess: OnceLock::new(),
@@ -128,6 +131,7 @@ impl Process {
 
     /// Lets its calls finish, each within its own deadline, and then stops it politely.
     pub fn retire(self) {
+        self.link.retiring.cancel();
         tokio::spawn(async move {
             self.link.calls.close();
             self.link.calls.wait().await;
@@ -245,7 +249,12 @@ pub fn describe(status: Option<ExitStatus>) -> String {
 /// What a plugin may ask of the gateway.
 fn host_methods(plugin: Arc<Plugin>, services: &Services) -> Methods {
     let mut methods = Methods::default();
-    services.host_calls.get().iter().for_each(|host_calls| host_calls.offer(&plugin.name, &mut methods));
+    services
+        .host_calls
+        .get()
+        .into_iter()
+        .flatten()
+        .for_each(|host_calls| host_calls.offer(&plugin.name, &mut methods));
     methods.on_notification(move |HostLog { level, message, fields }| match fields.is_empty() {
         true => plugin.log.record(level, &message),
         false => plugin.log.record(level, &format!("{message} {}", Value::Object(fields))),

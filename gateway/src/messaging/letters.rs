@@ -162,6 +162,8 @@ impl Messaging {
                 to,
                 key: letter.key.clone(),
                 text: letter.body.text.clone(),
+                blocks: Vec::new(),
+                file: None,
             })
             .await
     }

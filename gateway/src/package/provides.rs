@@ -49,6 +49,8 @@ impl Provide {
             policies,
             observers,
             channels,
+            routes,
+            realtime,
             models,
             slots,
         } = capabilities;
@@ -58,6 +60,8 @@ impl Provide {
             .chain(policies.iter().map(|policy| Self::new(Kind::Policy, &policy.name)))
             .chain(observers.iter().map(|observer| Self::new(Kind::Observer, &observer.name)))
             .chain(channels.iter().map(|channel| Self::new(Kind::Channel, &channel.name)))
+            .chain(routes.iter().map(|route| Self::new(Kind::Route, &route.prefix)))
+            .chain(realtime.iter().map(|provider| Self::new(Kind::Realtime, &provider.name)))
             .chain(models.iter().map(|model| Self::new(Kind::Model, &model.api)))
             // One name may serve several slots.
             .chain(slots.iter().map(|slot| Self::new(Kind::Slot, &slot.name)).collect::<IndexSet<_>>())
@@ -74,6 +78,8 @@ impl Provide {
             policies,
             observers,
             channels,
+            routes,
+            realtime,
             models,
             slots,
         } = capabilities;
@@ -83,6 +89,8 @@ impl Provide {
         policies.retain(|policy| keep(&Self::new(Kind::Policy, &policy.name)));
         observers.retain(|observer| keep(&Self::new(Kind::Observer, &observer.name)));
         channels.retain(|channel| keep(&Self::new(Kind::Channel, &channel.name)));
+        routes.retain(|route| keep(&Self::new(Kind::Route, &route.prefix)));
+        realtime.retain(|provider| keep(&Self::new(Kind::Realtime, &provider.name)));
         models.retain(|model| keep(&Self::new(Kind::Model, &model.api)));
         slots.retain(|slot| keep(&Self::new(Kind::Slot, &slot.name)));
     }

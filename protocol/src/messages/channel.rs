@@ -1,7 +1,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Base64, ConfigField, Done, HttpResponse, Object, Pairs, is_default, or_default};
+use super::{
+    Attachment, Base64, Block, ConfigField, Done, HttpResponse, Object, Pairs, is_default, or_default,
+};
 use crate::Request;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,11 +106,58 @@ pub struct ChannelDeliver {
     pub to: String,
     /// The same on every retry of one delivery.
     pub key: String,
+    /// Plain, and within `max_text`. With `blocks` it says the same as they do, and with a `file` it is the caption.
     #[serde(default, deserialize_with = "or_default")]
     pub text: String,
+    /// Only for a channel with the feature `blocks`.
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub blocks: Vec<Block>,
+    /// Only for a channel with the feature `files`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<Attachment>,
 }
 
 impl Request for ChannelDeliver {
     const METHOD: &'static str = "channel/deliver";
+    type Reply = Done;
+}
+
+/// Has a `persistent` channel listen for one connection, until `channel/stop`. It is answered at once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChannelStart {
+    pub name: String,
+    pub connection: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub config: Object,
+}
+
+impl Request for ChannelStart {
+    const METHOD: &'static str = "channel/start";
+    type Reply = Done;
+}
+
+/// Answered once the channel has stopped listening. Only then may another process start.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ChannelStop {
+    pub connection: String,
+}
+
+impl Request for ChannelStop {
+    const METHOD: &'static str = "channel/stop";
+    type Reply = Done;
+}
+
+/// What a channel has heard by itself. It is answered once the messages are committed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HostInbound {
+    pub connection: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub messages: Vec<InboundMessage>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub paused: Vec<String>,
+}
+
+impl Request for HostInbound {
+    const METHOD: &'static str = "host/inbound";
     type Reply = Done;
 }

@@ -3,8 +3,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ChannelSpec, HookSpec, InterceptorEvent, ModelSpec, Object, ObserverSpec, PolicySpec, SlotSpec, ToolSpec,
-    is_default, or_default,
+    ChannelSpec, HookSpec, InterceptorEvent, ModelSpec, Object, ObserverSpec, PolicySpec, RealtimeSpec,
+    RouteSpec, SlotSpec, ToolSpec, is_default, or_default,
 };
 use crate::{Notification, Request};
 
@@ -54,6 +54,10 @@ pub struct Capabilities {
     pub observers: Vec<ObserverSpec>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub channels: Vec<ChannelSpec>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub routes: Vec<RouteSpec>,
+    #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
+    pub realtime: Vec<RealtimeSpec>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub models: Vec<ModelSpec>,
     #[serde(default, deserialize_with = "or_default", skip_serializing_if = "is_default")]

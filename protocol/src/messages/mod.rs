@@ -2,6 +2,7 @@
 //!
 //! Unknown fields are ignored, and `null` means absent.
 
+mod block;
 mod channel;
 mod common;
 mod hook;
@@ -11,12 +12,14 @@ mod lifecycle;
 mod model;
 mod observer;
 mod policy;
+mod realtime;
+mod route;
 mod slot;
 mod tool;
 
 pub use self::{
-    channel::*, common::*, hook::*, host::*, interceptor::*, lifecycle::*, model::*, observer::*, policy::*,
-    slot::*, tool::*,
+    block::*, channel::*, common::*, hook::*, host::*, interceptor::*, lifecycle::*, model::*, observer::*,
+    policy::*, realtime::*, route::*, slot::*, tool::*,
 };
 
 /// Reads `null` as the field's default.
