@@ -23,16 +23,17 @@ pub struct ConnectionView {
 
 fn view(name: &str, connection: &Connection, tables: &Tables, gateway: &Gateway) -> ConnectionView {
     let Connection { provider, project, agent, .. } = connection;
-    let public_url =
-        tables.config.server.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
-    let base = public_url.or_else(|| Some(format!("http://{}", gateway.settings.home().address()?)));
     ConnectionView {
         name: name.into(),
         provider: provider.clone(),
         project: project.clone(),
         agent: agent.clone().or_else(|| Some(tables.config.default_agent()?.name.clone())),
-        url: format!("{}/webhooks/{project}/{provider}/{name}", base.unwrap_or_default()),
-        error: tables.line(name, connection).err().map(|error| error.message),
+        url: format!("{}/webhooks/{project}/{provider}/{name}", gateway.base_url()),
+        error: tables
+            .line(name, connection)
+            .err()
+            .map(|error| error.message)
+            .or_else(|| gateway.messaging.trouble(name)),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
     error::{Code, Error, Result},
     host::Host,
-    messaging::Messaging,
+    messaging::{Inbox, Messaging},
     package::Kind,
     store::Store,
 };
@@ -27,6 +27,8 @@ pub struct Gateway {
     pub host: Arc<Host>,
     pub dispatcher: Arc<Dispatcher>,
     pub messaging: Arc<Messaging>,
+    /// The operator's.
+    pub token: String,
     sessions: Arc<Sessions>,
 }
 
@@ -38,21 +40,41 @@ impl Gateway {
         let mut builtins = Builtins::default();
         agent::register_builtins(&mut builtins, &settings);
         let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), store.clone(), builtins));
-        host.answer_with(vec![Box::new(Answers {
-            dispatcher: Arc::downgrade(&dispatcher),
-            store: store.clone(),
-        })]);
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =
             Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));
+        host.answer_with(vec![
+            Box::new(Answers { dispatcher: Arc::downgrade(&dispatcher), store: store.clone() }),
+            Box::new(Inbox(Arc::downgrade(&messaging))),
+        ]);
         dispatcher.send_with(Arc::<Messaging>::downgrade(&messaging));
-        Ok(Arc::new(Self { settings, store, host, dispatcher, messaging, sessions }))
+        Ok(Arc::new(Self {
+            token: settings.home().token()?,
+            settings,
+            store,
+            host,
+            dispatcher,
+            messaging,
+            sessions,
+        }))
     }
 
     pub async fn close(&self) {
         _ = tokio::time::timeout(self.settings.get().limits.hook.0, self.dispatcher.flush_observers()).await;
         self.host.stop().await;
         self.store.close().await;
+    }
+
+    /// Where others reach the gateway, without a final slash. Empty if it has never served.
+    pub(super) fn base_url(&self) -> String {
+        let public = self
+            .settings
+            .get()
+            .server
+            .public_url
+            .as_ref()
+            .map(|url| url.as_str().trim_end_matches('/').into());
+        public.or_else(|| Some(format!("http://{}", self.settings.home().address()?))).unwrap_or_default()
     }
 
     /// The operator, perhaps acting as an agent, perhaps in a session.

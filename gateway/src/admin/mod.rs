@@ -12,6 +12,7 @@ pub mod models;
 pub mod outbox;
 pub mod plugins;
 pub mod policies;
+pub mod routes;
 pub mod slots;
 pub mod tools;
 
@@ -74,6 +75,9 @@ pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
         offer::<plugins::Disable>,
         offer::<plugins::Reload>,
         offer::<plugins::Remove>,
+        offer::<routes::List>,
+        offer::<routes::Enable>,
+        offer::<routes::Disable>,
         offer::<tools::List>,
         offer::<tools::Call>,
         offer::<agents::List>,

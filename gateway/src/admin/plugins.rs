@@ -193,6 +193,8 @@ impl Operation for Remove {
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let (name, home) = (self.name.as_str(), gateway.settings.home());
+        let registry = gateway.host.registry();
+        let is_its_route = |prefix: &str| registry.owner(Kind::Route, prefix) == Some(name);
         let (path, scopes) = match gateway.host.plugin(name).await {
             Ok(plugin) => (plugin.status().path, scope_names(&plugin, gateway)),
             Err(_) if has_leftovers(name, gateway) => (None, Vec::new()),
@@ -215,6 +217,7 @@ impl Operation for Remove {
         gateway.settings.edit(|editor| {
             // A scope that stayed would narrow the next policy to take the name.
             scopes.iter().for_each(|scope| _ = editor.remove(&["policy_scope"], scope));
+            editor.remove_items(&["routes"], "enabled", is_its_route);
             // Its own settings are worth keeping. What it was granted must not pass to a namesake.
             if self.purge || editor.get(&["plugins", name, "config"]).is_none() {
                 editor.remove(&["plugins"], name);

@@ -45,7 +45,7 @@ impl Steps<'_> {
             () = serve => None,
         };
         match reply.map(|reply| reply.text) {
-            Some(text) if text.trim().is_empty() => {
+            Some(text) if text.trim().is_empty() && !self.running.has_sent() => {
                 Err(Error::new(Code::PluginFailed, "the harness's reply is empty").with_retry(Retry::Never))
             }
             // It was given real values by `host/model`, and the history must not be.

@@ -86,7 +86,12 @@ impl Turn<'_> {
         session: &Session,
     ) -> Result<String> {
         let audience = self.dispatcher.audience(self.caller).await;
-        let running = Arc::new(Running::new(self.clock.clone(), audience, self.listener.on_approval.clone()));
+        let running = Arc::new(Running::new(
+            self.clock.clone(),
+            audience,
+            self.listener.on_text.clone(),
+            self.listener.on_approval.clone(),
+        ));
         let _even_if_abandoned = Underway::begin(session, &running);
         let caller = Caller { turn: Some(running.clone()), ..self.caller.clone() };
         let thread = Thread { session: &session.key, agent: &agent.name, turn: self.id };
@@ -135,7 +140,7 @@ impl Turn<'_> {
             steps.store_new().await?;
         }
         drop(steps);
-        dispatcher.send_out(reply?, outlet, caller).await
+        Ok(running.told(dispatcher.send_out(reply?, outlet, caller).await?))
     }
 }
 

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::{chat::Chat, scan::Scan};
-use crate::admin::{agents, approvals, connections, models, outbox, plugins, policies, slots, tools};
+use crate::admin::{agents, approvals, connections, models, outbox, plugins, policies, routes, slots, tools};
 
 /// Gives AI agents supervised plugins in any language
 #[derive(Parser)]
@@ -87,6 +87,19 @@ pub enum Plugin {
     Remove(plugins::Remove),
     /// Read a plugin's code for dangerous calls; exits 1 for `danger`
     Scan(Scan),
+    /// See plugins' HTTP routes, and open or close them
+    #[command(subcommand)]
+    Route(Route),
+}
+
+#[derive(Subcommand)]
+pub enum Route {
+    /// List the routes that plugins offer
+    List(routes::List),
+    /// Open a route to anyone who can reach the gateway
+    Enable(routes::Enable),
+    /// Close a route
+    Disable(routes::Disable),
 }
 
 #[derive(Subcommand)]

@@ -17,6 +17,7 @@ use crate::{
         models::ModelView,
         plugins::PluginView,
         policies::PolicyView,
+        routes::RouteView,
         slots::SlotView,
         tools::{ResultView, ToolView},
     },
@@ -221,6 +222,20 @@ impl Show for Vec<PolicyView> {
                 [name.clone(), plugin.clone(), state.to_string(), checks.join(", "), scope]
             });
         table(["NAME", "PLUGIN", "STATE", "CHECKS", "SCOPE"], rows, "No policies.")
+    }
+}
+
+impl Show for Vec<RouteView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|RouteView { prefix, plugin, state, enabled, url }| {
+            [
+                prefix.clone(),
+                plugin.clone(),
+                state.to_string(),
+                if *enabled { url } else { "not enabled" }.into(),
+            ]
+        });
+        table(["PREFIX", "PLUGIN", "STATE", "URL"], rows, "No plugin offers a route.")
     }
 }
 

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::{Config, Editor, Home, read, write_atomically};
 use crate::error::Result;
@@ -12,13 +13,14 @@ pub struct Settings {
     current: ArcSwap<Config>,
     /// The text behind `current`. Its lock makes readings take turns.
     text: Mutex<String>,
+    changed: watch::Sender<()>,
 }
 
 impl Settings {
     pub fn load(home: Home) -> Result<Self> {
         let text = read::text_of(&home.config())?;
         let current = ArcSwap::from_pointee(read::parse(&home.config(), &text)?);
-        Ok(Self { home, current, text: Mutex::new(text) })
+        Ok(Self { home, current, text: Mutex::new(text), changed: watch::Sender::default() })
     }
 
     pub fn home(&self) -> &Home {
@@ -27,6 +29,10 @@ impl Settings {
 
     pub fn get(&self) -> Arc<Config> {
         self.current.load_full()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
     }
 
     /// Whether the file has just lost all its text, as it does for a moment while some editors save.
@@ -43,6 +49,7 @@ impl Settings {
         }
         self.current.store(Arc::new(read::parse(&self.home.config(), &text)?));
         *known = text;
+        self.changed.send_replace(());
         tracing::info!("the config was reloaded");
         Ok(true)
     }

@@ -44,6 +44,7 @@ pub struct Config {
     pub agents: IndexMap<String, Arc<Agent>>,
     pub hooks: IndexMap<String, HookSettings>,
     pub policy_scope: IndexMap<String, PolicyScope>,
+    pub routes: Routes,
     pub slots: Slots,
     pub projects: IndexMap<String, Project>,
     pub connections: IndexMap<String, Connection>,
@@ -139,6 +140,12 @@ pub struct Model {
     /// The other keys, which only the model's client understands.
     #[serde(flatten)]
     pub config: Object,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Routes {
+    pub enabled: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -7,6 +7,7 @@ mod caller;
 mod channel;
 mod chat_events;
 mod confidence;
+mod ear;
 mod endpoint;
 mod gate;
 mod hook;
@@ -19,7 +20,9 @@ mod origin;
 mod parcel;
 mod policy;
 mod redactions;
+mod route;
 mod running;
+mod sending;
 mod session;
 mod shell_env;
 mod slot;
@@ -39,7 +42,7 @@ use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
 pub use self::{
-    approval::{Answer, Journal, OnApproval, Outbox},
+    approval::{Answer, Journal, OnApproval},
     caller::Caller,
     channel::{Channel, Line},
     gate::Unscreened,
@@ -50,6 +53,7 @@ pub use self::{
     parcel::Parcel,
     policy::Policy,
     running::{HarnessCall, Joining, Receipt, Running, ToolRelay},
+    sending::Outbox,
     session::{Session, Sessions},
     taint::Clearance,
     tool::{Asks, Nature, Tool, ToolEntry, Tools},
@@ -100,6 +104,7 @@ pub struct Tables {
     hooks: HashMap<String, hook::Configured>,
     channels: HashMap<String, Arc<dyn Channel>>,
     models: HashMap<String, Arc<dyn Model>>,
+    routes: route::Routes,
     slots: slot::Occupants,
     clashes: Vec<String>,
 }
@@ -135,6 +140,7 @@ impl Dispatcher {
             hooks: hook::table(&registry, &config, &self.builtins),
             channels: channel::table(&registry, &config, &self.builtins),
             models: model::table(&registry, &config, &self.builtins),
+            routes: route::table(&registry, &config),
             slots: slot::table(&registry, &config),
             clashes: warnings::clashes(&registry, &self.builtins),
             registry,
@@ -191,6 +197,7 @@ impl Tables {
             Kind::Hook => self.hooks.keys().map(String::as_str).collect(),
             Kind::Channel => self.channels.keys().map(String::as_str).collect(),
             Kind::Model => self.models.keys().map(String::as_str).collect(),
+            Kind::Route => self.routes.keys().map(String::as_str).collect(),
             Kind::Slot => self.slots.keys().map(|(_, name)| name.as_str()).collect(),
             _ => Vec::new(),
         }

@@ -103,7 +103,11 @@ impl Dispatcher {
                 }
                 let reply = request.send(outlet.sink(), caller).await?;
                 report(&reply, &outlet.audience);
-                require_answer(reply)
+                if caller.turn.as_ref().is_some_and(|turn| turn.has_sent()) {
+                    Ok(reply)
+                } else {
+                    require_answer(reply)
+                }
             };
             let error = match attempt.await {
                 Ok(reply) => return Ok(reply),

@@ -1,6 +1,9 @@
 //! A turn under way, as the calls within it and the messages after it see it.
 
-use gateway_protocol::messages::{Object, ToolResult};
+use gateway_protocol::{
+    OnProgress,
+    messages::{Object, ToolResult},
+};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -20,7 +23,10 @@ pub struct Running {
     /// Set if the operator is there to be asked.
     pub on_approval: Option<OnApproval>,
     pub stop: CancellationToken,
+    on_text: Option<OnProgress>,
     joining: Mutex<Vec<Joining>>,
+    /// `None` until a tool has sent the user something. Off a channel, that becomes part of the reply.
+    sent: Mutex<Option<String>>,
 }
 
 /// A message that is offered to a turn under way. If that ends first, the message gets a turn of its own.
@@ -48,8 +54,44 @@ pub struct HarnessCall {
 }
 
 impl Running {
-    pub fn new(clock: Clock, audience: Audience, on_approval: Option<OnApproval>) -> Self {
-        Self { clock, audience, on_approval, stop: CancellationToken::new(), joining: Mutex::default() }
+    pub fn new(
+        clock: Clock,
+        audience: Audience,
+        on_text: Option<OnProgress>,
+        on_approval: Option<OnApproval>,
+    ) -> Self {
+        Self {
+            clock,
+            audience,
+            on_approval,
+            stop: CancellationToken::new(),
+            on_text,
+            joining: Mutex::default(),
+            sent: Mutex::default(),
+        }
+    }
+
+    /// Whether the user has been given something already, so that the reply may be empty.
+    pub fn has_sent(&self) -> bool {
+        self.sent.lock().is_some()
+    }
+
+    pub(super) fn note_sent(&self) {
+        self.sent.lock().get_or_insert_default();
+    }
+
+    pub(super) fn show(&self, text: &str) {
+        let text = format!("{text}\n\n");
+        self.on_text.iter().for_each(|on_text| on_text(&text));
+        self.sent.lock().get_or_insert_default().push_str(&text);
+    }
+
+    /// The whole of what the user is told: what was shown on the way, and then `reply`.
+    pub fn told(&self, reply: String) -> String {
+        match self.sent.lock().take() {
+            Some(shown) => (shown + &reply).trim_end().into(),
+            None => reply,
+        }
     }
 
     pub fn offer(&self, message: Joining) {

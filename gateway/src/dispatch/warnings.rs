@@ -23,6 +23,7 @@ impl Tables {
             .models
             .iter()
             .for_each(|(name, model)| require(Kind::Model, &model.api, format!("models.{name}.api")));
+        config.routes.enabled.iter().for_each(|prefix| require(Kind::Route, prefix, "routes.enabled".into()));
         config.policy_scope.keys().for_each(|policy| require(Kind::Policy, policy, "policy_scope".into()));
 
         for (table, slots) in config.slot_choices() {

@@ -60,10 +60,14 @@ impl Dispatcher {
         Outlet { audience, listener, has_user, is_held: !can_stream, stream }
     }
 
+    pub(super) async fn for_user(&self, text: String, caller: &Caller) -> Result<String> {
+        let text = secrets::hidden(restored(self.run_hooks(Stage::Outbound, text, caller).await?, caller));
+        caller.check_clearance().map(|()| text)
+    }
+
     /// The reply as the user gets it. A listener is given whatever of it has not been streamed.
     pub async fn send_out(&self, reply: String, outlet: Outlet, caller: &Caller) -> Result<String> {
-        let reply = secrets::hidden(restored(self.run_hooks(Stage::Outbound, reply, caller).await?, caller));
-        caller.check_clearance()?;
+        let reply = if reply.is_empty() { reply } else { self.for_user(reply, caller).await? };
         if let Some(listener) =
             outlet.listener.as_ref().filter(|_| !outlet.has_streamed() && !reply.is_empty())
         {

@@ -69,7 +69,11 @@ impl Registry {
     }
 
     pub fn owns(&self, plugin: &Plugin, kind: Kind, name: &str) -> bool {
-        self.owners.get(&Provide::new(kind, name)) == Some(&plugin.name)
+        self.owner(kind, name) == Some(&plugin.name)
+    }
+
+    pub fn owner(&self, kind: Kind, name: &str) -> Option<&str> {
+        self.owners.get(&Provide::new(kind, name)).map(String::as_str)
     }
 
     /// Tells of each name that the plugin announces but another holds.

@@ -5,6 +5,8 @@ mod agents;
 mod body;
 mod errors;
 mod openai;
+mod relayed;
+mod routes;
 mod rpc;
 mod server;
 mod streaming;
@@ -17,7 +19,7 @@ use axum::{
     Router,
     extract::State,
     http::{Method, Uri},
-    routing::{get, post},
+    routing::{any, get, post},
 };
 
 use self::access::Access;
@@ -41,6 +43,7 @@ pub fn router(gateway: Arc<Gateway>, address: SocketAddr) -> Result<Router> {
     let open = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
+        .route("/plugin-routes/{*path}", any(routes::call))
         .route("/webhooks/{project}/{provider}/{connection}", get(webhooks::verify).post(webhooks::receive));
     Ok(guarded.merge(open).fallback(no_route).method_not_allowed_fallback(wrong_method).with_state(gateway))
 }

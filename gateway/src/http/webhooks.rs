@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use axum::{
-    body::Body,
     extract::{Path, Request, State, rejection::PathRejection},
-    http::{HeaderName, HeaderValue, StatusCode, Uri, header},
+    http::{StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use gateway_protocol::messages::{HttpResponse, Pairs};
+use gateway_protocol::messages::HttpResponse;
 
-use super::body;
+use super::{
+    body,
+    relayed::{self, INERT_SANDBOX, headers_of, query_of},
+};
 use crate::{
     admin::Gateway,
     config::{Config, Connection},
@@ -28,12 +30,9 @@ pub async fn receive(
     let config = gateway.settings.get();
     let (name, connection) = connection_at(address, &config)?;
     let (request, body) = request.into_parts();
-    let header = |(name, value): (&HeaderName, &HeaderValue)| {
-        (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
-    };
     let webhook = Webhook {
-        headers: request.headers.iter().map(header).collect(),
-        query: query_of(&request.uri),
+        headers: headers_of(&request.headers, &gateway.token),
+        query: query_of(&request.uri, &gateway.token),
         body: body::bytes(body, &config.limits).await?,
     };
     let response = gateway.messaging.receive(name, connection, webhook).await;
@@ -45,9 +44,11 @@ pub async fn receive(
 pub async fn verify(State(gateway): State<Arc<Gateway>>, address: Address, uri: Uri) -> Result<Response> {
     let config = gateway.settings.get();
     let (name, connection) = connection_at(address, &config)?;
-    let challenge = gateway.messaging.verify(name, connection, query_of(&uri)).await;
-    Ok(challenge
-        .map_or_else(|error| refusal(error, name, connection, &gateway), |text| inert(text.into_response())))
+    let challenge = gateway.messaging.verify(name, connection, query_of(&uri, &gateway.token)).await;
+    Ok(challenge.map_or_else(
+        |error| refusal(error, name, connection, &gateway),
+        |text| relayed::confined(text.into_response(), INERT_SANDBOX),
+    ))
 }
 
 fn connection_at(address: Address, config: &Config) -> Result<(&String, &Connection)> {
@@ -58,10 +59,6 @@ fn connection_at(address: Address, config: &Config) -> Result<(&String, &Connect
     found.ok_or_else(|| {
         Error::not_found("no connection has this address; `gateway connection list` shows them")
     })
-}
-
-fn query_of(uri: &Uri) -> Pairs {
-    form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect()
 }
 
 /// Whatever may pass is answered with the status that makes the platform send the webhook again.
@@ -89,25 +86,8 @@ fn refusal(error: Error, name: &str, connection: &Connection, gateway: &Gateway)
     response
 }
 
-fn from_channel(HttpResponse { status, headers, body }: HttpResponse) -> Result<Response> {
-    let is_ours = |name: &str| {
-        ["content-length", "transfer-encoding", "connection", "set-cookie"].contains(&&*name.to_lowercase())
-    };
-    let builder = (headers.into_iter().filter(|(name, _)| !is_ours(name)))
-        .fold(Response::builder().status(status), |builder, (name, value)| builder.header(name, value));
-    let invalid = |cause: &dyn std::fmt::Display| {
-        Error::new(Code::PluginFailed, format!("the channel's response is invalid: {cause}"))
-    };
-    match builder.body(Body::from(body.0)) {
-        Ok(response) if response.status().is_informational() => Err(invalid(&response.status())),
-        Ok(response) => Ok(inert(response)),
-        Err(error) => Err(invalid(&error)),
-    }
-}
-
-/// The response may echo a stranger's text, so no browser may run it as one of the gateway's pages.
-fn inert(mut response: Response) -> Response {
-    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
+/// Unlike a route, a channel is open without the operator's word, so it may set no cookie.
+fn from_channel(mut response: HttpResponse) -> Result<Response> {
+    response.headers.retain(|(name, _)| !name.eq_ignore_ascii_case("set-cookie"));
+    relayed::response(response, INERT_SANDBOX)
 }

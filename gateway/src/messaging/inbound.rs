@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gateway_protocol::messages::{
-    Base64, ChannelFeature, ChannelReceive, ChannelVerify, Classification, HttpResponse, InboundMessage,
-    Pairs,
+    Base64, ChannelFeature, ChannelReceive, ChannelVerify, HttpResponse, InboundMessage, Pairs,
 };
 
 use super::{Content, Messaging};
 use crate::{
     agent::{Command, Verb},
     config::Connection,
-    dispatch::Line,
+    dispatch::{Line, Parcel},
     error::{Code, Error, Result, Retry},
     store::{Conversation, Mailbox, NewLetter},
 };
@@ -48,7 +47,18 @@ impl Messaging {
             ));
         }
 
-        let (messages, faulty): (Vec<_>, Vec<_>) = received.messages.into_iter().partition(has_usable_ids);
+        self.accept(name, connection, received.messages, received.paused).await.map(|()| received.response)
+    }
+
+    /// Commits what a channel has heard.
+    pub(super) async fn accept(
+        self: &Arc<Self>,
+        name: &str,
+        connection: &Connection,
+        messages: Vec<InboundMessage>,
+        paused: Vec<String>,
+    ) -> Result<()> {
+        let (messages, faulty): (Vec<_>, Vec<_>) = messages.into_iter().partition(has_usable_ids);
         let mut letters = Vec::new();
         for message in messages {
             let InboundMessage { id, from, text, sender } = message;
@@ -62,14 +72,13 @@ impl Messaging {
                     mailbox: if is_urgent { Mailbox::Urgent } else { Mailbox::Inbox },
                     conversation,
                     key: id,
-                    body: Content { text, sender: Some(sender), taint: Classification::Public },
+                    body: Content { parcel: Parcel::text(text), sender: Some(sender), ..Content::default() },
                 });
             } else {
                 tracing::info!(connection = %name, "a message from {sender:?} was ignored: `allow_from` does not list them");
             }
         }
-        let paused =
-            received.paused.into_iter().map(|id| Conversation { connection: name.into(), id }).collect();
+        let paused = paused.into_iter().map(|id| Conversation { connection: name.into(), id }).collect();
         // In a task of its own, so that a platform hanging up cannot leave a message stored but unattended.
         tokio::spawn(self.clone().commit(letters, paused)).await.map_err(Error::internal)??;
         if !faulty.is_empty() {
@@ -78,7 +87,7 @@ impl Messaging {
             );
             return Err(Error::new(Code::PluginFailed, fault));
         }
-        Ok(received.response)
+        Ok(())
     }
 
     /// Answers a platform's GET handshake with its challenge.

@@ -5,18 +5,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gateway_protocol::messages::ChannelDeliver;
-use uuid::Uuid;
-
 use super::{Content, Messaging, workers::Next};
 use crate::{
-    agent::{Command, Listener, Prelude, Turn, Verb},
+    agent::{Command, Verb},
     backoff,
-    config::{Config, Connection, DEFAULT_PROJECT, Limits},
-    dispatch::{Caller, Clearance, Line, Receipt},
-    error::{Code, Error, Result, Retry},
+    config::Limits,
+    error::{Error, Result, Retry},
     host::Clock,
-    store::{Conversation, Letter, Mailbox, NewLetter},
+    store::{Conversation, Mailbox},
 };
 
 /// The longest that a platform's "retry after" is believed.
@@ -45,26 +41,25 @@ impl Messaging {
             return Ok(Next::Wait(wait));
         }
 
-        let outcome = match mailbox {
-            Mailbox::Urgent
-                if Command::parse(&letter.body.text).is_some_and(|it| it.verb == Verb::Inline) =>
-            {
-                return self.pass_on(&letter, conversation, &config).await.map(|()| Next::Again);
+        let (id, attempts) = (letter.id, letter.attempts);
+        let outcome = match (mailbox, Command::parse(&letter.body.parcel.text)) {
+            (Mailbox::Urgent, Some(command @ Command { verb: Verb::Inline, .. })) => {
+                return self.pass_on((command, &letter), conversation, &config).await.map(|()| Next::Again);
             }
-            Mailbox::Inbox | Mailbox::Urgent => self.answer(&letter, conversation, &config, clock).await,
-            Mailbox::Outbox => self.deliver(&letter, conversation, &config).await.map(|()| Vec::new()),
+            (Mailbox::Inbox | Mailbox::Urgent, _) => self.answer(&letter, conversation, &config, clock).await,
+            (Mailbox::Outbox, _) => self.deliver(letter, conversation, &config).await.map(|()| None),
         };
         match outcome {
-            Ok(replies) => {
-                self.store.finish(letter.id, &replies).await?;
+            Ok(reply) => {
+                self.store.finish(id, reply.as_slice()).await?;
                 if mailbox == Mailbox::Urgent {
                     self.workers.nudge(conversation);
                 }
-                replies.into_iter().for_each(|reply| self.wake(Mailbox::Outbox, reply.conversation));
+                reply.into_iter().for_each(|reply| self.wake(Mailbox::Outbox, reply.conversation));
             }
             Err(error) => {
-                let wait = wait_before_retry(&error, letter.attempts, &config.limits);
-                let (connection, mailbox, id) = (&conversation.connection, mailbox.name(), letter.id);
+                let wait = wait_before_retry(&error, attempts, &config.limits);
+                let (connection, mailbox) = (&conversation.connection, mailbox.name());
                 match wait {
                     Some(wait) => {
                         tracing::warn!(%connection, "{mailbox} {id} is tried again in {wait:.1?}: {}", error.message)
@@ -78,109 +73,6 @@ impl Messaging {
         }
         Ok(Next::Again)
     }
-
-    async fn caller(
-        &self,
-        letter: &Letter<Content>,
-        conversation: &Conversation,
-        config: &Config,
-    ) -> Result<Caller> {
-        let connection = connection_of(conversation, config)?;
-        let session = format!("{}:{}", conversation.connection, conversation.id);
-        Ok(Caller {
-            project: Some(connection.project.clone()).filter(|project| project != DEFAULT_PROJECT),
-            session: Some(self.sessions.open("connection", &session).await?),
-            conversation: Some(Arc::new(conversation.clone())),
-            sender: letter.body.sender.clone(),
-            clearance: Some(clearance_of(conversation, connection)),
-            ..Caller::agent(config.agent(connection.agent.as_deref())?, self.settings.home())?
-        })
-    }
-
-    /// Offers an `/inline` message to the turn under way, and queues it in case that does not take it.
-    async fn pass_on(
-        self: &Arc<Self>,
-        letter: &Letter<Content>,
-        conversation: &Conversation,
-        config: &Config,
-    ) -> Result<()> {
-        if let (Ok(caller), Some(command)) =
-            (self.caller(letter, conversation, config).await, Command::parse(&letter.body.text))
-        {
-            // Whatever stands in its way, its own turn meets again and reports.
-            _ = command.offer(Receipt::Consume { letter: letter.id }, &self.dispatcher, &caller).await;
-        }
-        self.store.defer(letter.id).await?;
-        self.wake(Mailbox::Inbox, conversation.clone());
-        Ok(())
-    }
-
-    async fn answer(
-        &self,
-        letter: &Letter<Content>,
-        conversation: &Conversation,
-        config: &Config,
-        clock: &Clock,
-    ) -> Result<Vec<NewLetter<Content>>> {
-        let caller = &self.caller(letter, conversation, config).await?;
-        let (id, listener, clock) = (&format!("inbox/{}", letter.id), Listener::default(), clock.clone());
-        let turn = Turn { dispatcher: &self.dispatcher, caller, id, is_retried: true, listener, clock };
-        match turn.run(Prelude::default(), &letter.body.text).await {
-            Ok(text) if text.trim().is_empty() => {
-                tracing::info!(connection = %conversation.connection, "an outbound hook left nothing of a reply");
-                Ok(Vec::new())
-            }
-            Ok(text) => {
-                let (key, body) =
-                    (Uuid::new_v4().to_string(), Content { text, sender: None, taint: caller.taint() });
-                Ok(vec![NewLetter {
-                    mailbox: Mailbox::Outbox,
-                    conversation: conversation.clone(),
-                    key,
-                    body,
-                }])
-            }
-            Err(Error { code: Code::Denied | Code::Stopped, retry: Retry::Never, .. }) => Ok(Vec::new()),
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn deliver(
-        &self,
-        letter: &Letter<Content>,
-        conversation: &Conversation,
-        config: &Config,
-    ) -> Result<()> {
-        let connection = connection_of(conversation, config)?;
-        clearance_of(conversation, connection).admit(letter.body.taint)?;
-        let Line { channel, config } = self.dispatcher.line(&conversation.connection, connection).await?;
-        let (name, to) = (connection.provider.clone(), conversation.id.clone());
-        channel
-            .deliver(ChannelDeliver {
-                name,
-                config,
-                to,
-                key: letter.key.clone(),
-                text: letter.body.text.clone(),
-                blocks: Vec::new(),
-                file: None,
-            })
-            .await
-    }
-}
-
-fn connection_of<'a>(conversation: &Conversation, config: &'a Config) -> Result<&'a Connection> {
-    let gone = || {
-        Error::new(
-            Code::Unavailable,
-            format!("connection `{}` is no longer in the config", conversation.connection),
-        )
-    };
-    config.connections.get(&conversation.connection).ok_or_else(gone)
-}
-
-fn clearance_of(conversation: &Conversation, connection: &Connection) -> Clearance {
-    Clearance::of_connection(&conversation.connection, connection.classification)
 }
 
 /// `None` gives up.

@@ -4,24 +4,27 @@
 //! or a policy's refusal consumes a message; any other failure means another try, and at last a
 //! dead letter.
 
+mod answering;
+mod delivery;
 mod inbound;
 mod letters;
+mod persistent;
 mod workers;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use gateway_protocol::messages::Classification;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-pub use self::inbound::Webhook;
 use self::workers::Workers;
+pub use self::{inbound::Webhook, persistent::Inbox};
 use crate::{
-    config::Settings,
-    dispatch::{Dispatcher, Outbox, Sessions},
-    error::{Error, Result},
-    store::{Conversation, Mailbox, NewLetter, Store},
+    config::{Config, Connection, Settings},
+    dispatch::{Clearance, Dispatcher, Parcel, Sessions},
+    error::{Code, Error, Result},
+    store::{Conversation, Mailbox, Store},
 };
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(1);
@@ -32,12 +35,18 @@ pub struct Messaging {
     dispatcher: Arc<Dispatcher>,
     sessions: Arc<Sessions>,
     workers: Workers,
+    /// Why persistent connections are not listening.
+    troubles: Mutex<HashMap<String, String>>,
 }
 
 /// The stored body of a message or a reply.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Content {
-    text: String,
+    #[serde(flatten)]
+    parcel: Parcel,
+    /// Of a reply that has been split, in place of `parcel`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    parts: Vec<Parcel>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sender: Option<String>,
     /// Of a reply: its session's, as the connection may be lowered before it is delivered.
@@ -53,12 +62,17 @@ impl Messaging {
         sessions: Arc<Sessions>,
     ) -> Self {
         let workers = Workers::new(settings.get().limits.turns.get() as usize);
-        Self { settings, store, dispatcher, sessions, workers }
+        Self { settings, store, dispatcher, sessions, workers, troubles: Mutex::default() }
     }
 
-    /// Takes up what was left waiting, and then prunes old rows for ever.
+    /// Never returns.
     pub async fn run(self: &Arc<Self>) {
         self.workers.open();
+        tokio::join!(self.keep_house(), self.keep_listening());
+    }
+
+    /// Takes up what was left waiting, and then prunes old rows.
+    async fn keep_house(self: &Arc<Self>) {
         loop {
             let limits = self.settings.get().limits.clone();
             let housekeeping = async {
@@ -93,22 +107,12 @@ impl Messaging {
     }
 }
 
-#[async_trait]
-impl Outbox for Messaging {
-    fn is_open(&self) -> bool {
-        self.workers.is_open()
-    }
+fn connection_of<'a>(conversation: &Conversation, config: &'a Config) -> Result<&'a Connection> {
+    let name = &conversation.connection;
+    let gone = || Error::new(Code::Unavailable, format!("connection `{name}` is no longer in the config"));
+    config.connections.get(name).ok_or_else(gone)
+}
 
-    async fn send(
-        self: Arc<Self>,
-        to: &Conversation,
-        key: String,
-        text: String,
-        taint: Classification,
-    ) -> Result<()> {
-        let (conversation, body) = (to.clone(), Content { text, sender: None, taint });
-        // In a task of its own, so that a turn that is abandoned cannot leave it stored but unattended.
-        let letter = NewLetter { mailbox: Mailbox::Outbox, conversation, key, body };
-        tokio::spawn(self.commit(vec![letter], Vec::new())).await.map_err(Error::internal)?
-    }
+fn clearance_of(conversation: &Conversation, connection: &Connection) -> Clearance {
+    Clearance::of_connection(&conversation.connection, connection.classification)
 }

@@ -28,8 +28,8 @@ pub struct Workers {
     active: Mutex<HashMap<Key, Worker>>,
     turns: Semaphore,
     deliveries: Semaphore,
-    tasks: TaskTracker,
-    draining: CancellationToken,
+    pub tasks: TaskTracker,
+    pub draining: CancellationToken,
 }
 
 type Key = (Mailbox, Conversation);

@@ -3,9 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sqlx::AnyConnection;
 
-use super::{Store, Transaction, ago, from_json, now, stamp, time_of, to_json};
-use crate::error::{Code, Error, Result};
+use super::{Store, ago, from_json, now, stamp, time_of, to_json};
+use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::VariantArray)]
 pub enum Mailbox {
@@ -51,6 +52,8 @@ pub struct Letter<T> {
     pub key: String,
     pub body: T,
     pub attempts: u32,
+    /// Of a reply that was split.
+    pub parts_sent: usize,
     pub not_before: SystemTime,
 }
 
@@ -66,39 +69,6 @@ pub struct DeadLetter {
 }
 
 impl Store {
-    /// Commits all of `letters` or none, and returns the queues that got a new one.
-    /// A conversation holds at most `backlog` unanswered letters.
-    pub async fn receive<T: Serialize>(
-        &self,
-        letters: &[NewLetter<T>],
-        backlog: u32,
-    ) -> Result<Vec<(Mailbox, Conversation)>> {
-        let mut transaction = self.begin().await?;
-        let mut grown = std::collections::HashSet::new();
-        for letter in letters {
-            if insert(&mut transaction, letter).await? {
-                grown.insert((letter.mailbox, &letter.conversation));
-            }
-        }
-        for (mailbox, conversation) in &grown {
-            let waiting: i64 = sqlx::query_scalar(
-                "SELECT COUNT(*) FROM mail
-                 WHERE mailbox = $3 AND is_urgent = $4 AND connection = $1 AND conversation = $2 AND state = 'pending'",
-            )
-            .bind(&conversation.connection)
-            .bind(&conversation.id).bind(mailbox.name()).bind(mailbox.urgency())
-            .fetch_one(&mut *transaction)
-            .await?;
-            if waiting > i64::from(backlog) {
-                let message =
-                    format!("this conversation has {backlog} unanswered messages (`limits.backlog`)");
-                return Err(Error::new(Code::Unavailable, message));
-            }
-        }
-        transaction.commit().await?;
-        Ok(grown.into_iter().map(|(mailbox, conversation)| (mailbox, conversation.clone())).collect())
-    }
-
     /// Remembers messages that are not to be answered, so that their repeats are not either.
     pub async fn receive_and_drop<T>(&self, letters: &[NewLetter<T>]) -> Result<()> {
         let mut transaction = self.begin().await?;
@@ -132,8 +102,8 @@ impl Store {
         mailbox: Mailbox,
         conversation: &Conversation,
     ) -> Result<Option<Letter<T>>> {
-        let row: Option<(i64, String, String, i64, i64)> = sqlx::query_as(
-            "SELECT id, key, body, attempts, not_before FROM mail
+        let row: Option<(i64, String, String, i64, i64, i64)> = sqlx::query_as(
+            "SELECT id, key, body, attempts, parts_sent, not_before FROM mail
              WHERE mailbox = $1 AND connection = $2 AND conversation = $3 AND is_urgent = $4 AND state = 'pending'
              ORDER BY id LIMIT 1",
         )
@@ -142,9 +112,17 @@ impl Store {
         .bind(&conversation.id).bind(mailbox.urgency())
         .fetch_optional(&self.readers)
         .await?;
-        let Some((id, key, body, attempts, not_before)) = row else { return Ok(None) };
+        let Some((id, key, body, attempts, parts_sent, not_before)) = row else { return Ok(None) };
         let attempts = attempts.try_into().unwrap_or(u32::MAX);
-        Ok(Some(Letter { id, key, body: from_json(&body)?, attempts, not_before: time_of(not_before) }))
+        let parts_sent = parts_sent.try_into().unwrap_or_default();
+        Ok(Some(Letter {
+            id,
+            key,
+            body: from_json(&body)?,
+            attempts,
+            parts_sent,
+            not_before: time_of(not_before),
+        }))
     }
 
     /// When the conversation's `n`th latest turn ended.
@@ -177,10 +155,23 @@ impl Store {
             "UPDATE mail SET state = 'done', body = '', finished_at = $2 WHERE id = $1 AND state = 'pending'";
         if sqlx::query(finish).bind(id).bind(now()).execute(&mut *transaction).await?.rows_affected() > 0 {
             for reply in replies {
-                insert(&mut transaction, reply).await?;
+                insert(&mut transaction, &reply.with_body(to_json(&reply.body))).await?;
             }
         }
         Ok(transaction.commit().await?)
+    }
+
+    pub async fn rewrite(&self, id: i64, body: &impl Serialize) -> Result<()> {
+        let rewrite = sqlx::query("UPDATE mail SET body = $2 WHERE id = $1 AND state = 'pending'");
+        rewrite.bind(id).bind(to_json(body)).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Each part has all the attempts that a letter has.
+    pub async fn note_parts_sent(&self, id: i64, count: usize) -> Result<()> {
+        let note = sqlx::query("UPDATE mail SET parts_sent = $2, attempts = 0 WHERE id = $1");
+        note.bind(id).bind(count as i64).execute(&self.writer).await?;
+        Ok(())
     }
 
     /// Moves an urgent letter to its place among the conversation's other messages.
@@ -258,8 +249,23 @@ impl Store {
     }
 }
 
-/// Returns false for a repeat.
-async fn insert<T: Serialize>(transaction: &mut Transaction, letter: &NewLetter<T>) -> Result<bool> {
+impl<T> NewLetter<T> {
+    pub(super) fn with_body<U>(&self, body: U) -> NewLetter<U> {
+        NewLetter {
+            mailbox: self.mailbox,
+            conversation: self.conversation.clone(),
+            key: self.key.clone(),
+            body,
+        }
+    }
+
+    pub(super) fn queue(&self) -> (Mailbox, Conversation) {
+        (self.mailbox, self.conversation.clone())
+    }
+}
+
+/// Takes a body in JSON, and returns false for a repeat.
+pub(super) async fn insert(connection: &mut AnyConnection, letter: &NewLetter<String>) -> Result<bool> {
     let inserted = sqlx::query(
         "INSERT INTO mail (mailbox, connection, conversation, key, body, is_urgent) VALUES ($1, $2, $3, $4, $5, $6)
          ON CONFLICT DO NOTHING",
@@ -268,8 +274,21 @@ async fn insert<T: Serialize>(transaction: &mut Transaction, letter: &NewLetter<
     .bind(&letter.conversation.connection)
     .bind(&letter.conversation.id)
     .bind(&letter.key)
-    .bind(to_json(&letter.body)).bind(letter.mailbox.urgency())
-    .execute(&mut **transaction)
+    .bind(&letter.body)
+    .bind(letter.mailbox.urgency())
+    .execute(connection)
     .await?;
     Ok(inserted.rows_affected() > 0)
+}
+
+pub(super) async fn count_waiting(
+    connection: &mut AnyConnection,
+    (mailbox, conversation): &(Mailbox, Conversation),
+) -> Result<i64> {
+    let count = sqlx::query_scalar(
+        "SELECT COUNT(*) FROM mail
+         WHERE mailbox = $1 AND connection = $2 AND conversation = $3 AND is_urgent = $4 AND state = 'pending'",
+    );
+    let count = count.bind(mailbox.name()).bind(&conversation.connection).bind(&conversation.id);
+    Ok(count.bind(mailbox.urgency()).fetch_one(connection).await?)
 }

@@ -7,6 +7,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/002_plugin_storage_and_files.sql"),
     include_str!("migrations/003_approvals_and_compaction.sql"),
     include_str!("migrations/004_memories_and_holds.sql"),
+    include_str!("migrations/005_parts_sent.sql"),
 ];
 
 impl Store {

@@ -6,6 +6,7 @@
 mod approvals;
 mod files;
 mod holds;
+mod intake;
 mod mail;
 mod memories;
 mod migrate;
@@ -18,12 +19,14 @@ mod tests;
 
 use std::{
     path::Path,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use gateway_protocol::messages::Classification;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, AnyPool};
+use tokio::sync::Mutex;
 
 pub use self::{
     approvals::Approval,
@@ -38,6 +41,9 @@ pub struct Store {
     readers: AnyPool,
     /// SQLite has one writer at a time, and a queue for it is fairer than its busy loop.
     writer: AnyPool,
+    /// Other transactions queue here first, so that arriving letters wait behind one of them at most.
+    others: Arc<Mutex<()>>,
+    intake: Arc<intake::Intake>,
 }
 
 type Transaction = sqlx::Transaction<'static, Any>;
@@ -46,7 +52,12 @@ impl Store {
     /// Opens the database at `path`, creating or migrating it.
     pub async fn open(path: &Path) -> Result<Self> {
         let open = async {
-            let store = Self { readers: sqlite::pool(path, 2)?, writer: sqlite::pool(path, 1)? };
+            let store = Self {
+                readers: sqlite::pool(path, 2)?,
+                writer: sqlite::pool(path, 1)?,
+                others: Arc::default(),
+                intake: Arc::default(),
+            };
             store.migrate().await?;
             Ok(store)
         };
@@ -59,6 +70,11 @@ impl Store {
     }
 
     async fn begin(&self) -> Result<Transaction> {
+        let _place = self.others.lock().await;
+        self.begin_ahead_of_others().await
+    }
+
+    async fn begin_ahead_of_others(&self) -> Result<Transaction> {
         Ok(self.writer.begin_with(sqlite::BEGIN).await?)
     }
 }

@@ -5,6 +5,7 @@ mod bash;
 mod duckduckgo;
 mod files;
 mod memory;
+mod send;
 mod web_search;
 
 use std::{marker::PhantomData, sync::Arc};
@@ -30,6 +31,8 @@ pub fn all() -> Vec<Arc<dyn Tool>> {
         offer::<web_search::WebSearch>(),
         offer::<memory::Remember>(),
         offer::<memory::MemorySearch>(),
+        offer::<send::SendPresentation>(),
+        offer::<send::SendFile>(),
         offer::<agents::EnableTool>(),
         offer::<agents::ManageAgent>(),
     ]

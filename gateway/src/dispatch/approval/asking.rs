@@ -1,18 +1,14 @@
 //! Finds someone to ask: the operator in an interactive chat, or a connection's approvers.
 
-use std::{
-    sync::{Arc, Weak},
-    time::SystemTime,
-};
+use std::{sync::Arc, time::SystemTime};
 
-use async_trait::async_trait;
-use gateway_protocol::messages::Classification;
+use gateway_protocol::messages::{Block, Button, Classification};
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::Question;
 use crate::{
-    dispatch::{Caller, Clearance, Dispatcher},
+    dispatch::{Caller, Clearance, Dispatcher, Parcel},
     error::Result,
     secrets,
     store::{Approval, Conversation},
@@ -30,27 +26,7 @@ pub(super) enum Approver {
     Chat(Conversation),
 }
 
-/// The outbox, which is registered from above.
-#[async_trait]
-pub trait Outbox: Send + Sync {
-    /// Whether anything is delivered, or heard back. With no server, nothing is.
-    fn is_open(&self) -> bool;
-
-    /// A second letter to one conversation under one `key` is not sent.
-    async fn send(
-        self: Arc<Self>,
-        to: &Conversation,
-        key: String,
-        text: String,
-        taint: Classification,
-    ) -> Result<()>;
-}
-
 impl Dispatcher {
-    pub fn send_with(&self, outbox: Weak<dyn Outbox>) {
-        _ = self.outbox.set(outbox);
-    }
-
     pub(super) fn approver_for(&self, caller: &Caller) -> Option<Approver> {
         if let Some(on_approval) = caller.turn.as_ref().and_then(|turn| turn.on_approval.clone()) {
             return Some(Approver::Operator(on_approval));
@@ -82,9 +58,7 @@ impl Dispatcher {
         match (approver, self.open_outbox()) {
             (Some(Approver::Operator(on_approval)), _) => on_approval(id, &wording(&approval, usize::MAX)),
             (Some(Approver::Chat(chat)), Some(outbox)) => {
-                outbox
-                    .send(chat, format!("approval-{id}"), wording(&approval, SHOWN_BYTES), caller.taint())
-                    .await?;
+                outbox.send(chat, format!("approval-{id}"), with_buttons(&approval), caller.taint()).await?;
                 if caller.conversation.as_deref() != Some(chat) {
                     self.tell_customer(format!("holding-{id}"), HOLDING_REPLY, caller).await?;
                 }
@@ -98,11 +72,7 @@ impl Dispatcher {
         let Some((chat, outbox)) = caller.conversation.as_ref().zip(self.open_outbox()) else {
             return Ok(());
         };
-        outbox.send(chat, key, text.into(), Classification::Public).await
-    }
-
-    fn open_outbox(&self) -> Option<Arc<dyn Outbox>> {
-        self.outbox.get().and_then(Weak::upgrade).filter(|outbox| outbox.is_open())
+        outbox.send(chat, key, Parcel::text(text), Classification::Public).await
     }
 
     /// The agent's `approvals`, if that connection may see this session's data.
@@ -125,6 +95,13 @@ impl Dispatcher {
         let (own, sender) = caller.conversation.as_deref().zip(caller.sender.as_ref())?;
         self.settings.get().connections.get(&own.connection)?.is_approver(sender).then(|| own.clone())
     }
+}
+
+fn with_buttons(approval: &Approval) -> Parcel {
+    let (text, id) = (wording(approval, SHOWN_BYTES), &approval.id);
+    let button = |(label, verb): (&str, &str)| Button { label: label.into(), value: format!("/{verb} {id}") };
+    let buttons = [("Approve", "approve"), ("Deny", "deny")].map(button).into();
+    Parcel { blocks: vec![Block::Text { text: text.clone() }, Block::Buttons { buttons }], text, file: None }
 }
 
 /// The arguments are JSON on one line, so that no text in them can pose as the rest of the question.

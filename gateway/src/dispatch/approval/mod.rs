@@ -14,10 +14,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-pub use self::{
-    answer::Answer,
-    asking::{OnApproval, Outbox},
-};
+pub use self::{answer::Answer, asking::OnApproval};
 use super::{Caller, Dispatcher, Running};
 use crate::{
     error::{Code, Error, Result},

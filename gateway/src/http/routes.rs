@@ -1,0 +1,59 @@
+//! `/plugin-routes/…`: open to anyone once enabled, so errors tell nothing of the inside.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Request, State},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use gateway_protocol::messages::{Base64, RouteCall};
+use percent_encoding::percent_decode_str;
+
+use super::{
+    body,
+    relayed::{self, PAGE_SANDBOX},
+};
+use crate::{
+    admin::Gateway,
+    error::{Code, Error, Result},
+};
+
+pub async fn call(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response> {
+    let (config, (request, body)) = (gateway.settings.get(), request.into_parts());
+    let decode = |segment| percent_decode_str(segment).decode_utf8().map(String::from);
+    let segments = request.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1);
+    let mut path: Vec<_> = segments
+        .map(decode)
+        .collect::<Result<_, _>>()
+        .map_err(|_| Error::invalid("the path is not UTF-8"))?;
+    if !path.first().is_some_and(|prefix| config.routes.enabled.contains(prefix)) {
+        return Err(no_route());
+    }
+    let call = RouteCall {
+        prefix: path.remove(0),
+        method: request.method.to_string(),
+        path,
+        query: relayed::query_of(&request.uri, &gateway.token),
+        headers: relayed::headers_of(&request.headers, &gateway.token),
+        body: Base64(body::bytes(body, &config.limits).await?),
+    };
+    let response = gateway.dispatcher.call_route(&call).await;
+    Ok(response
+        .and_then(|it| relayed::response(it, PAGE_SANDBOX))
+        .unwrap_or_else(|error| refusal(&error, &call.prefix)))
+}
+
+fn no_route() -> Error {
+    Error::not_found("no enabled route has this address; `gateway plugin route list` shows them")
+}
+
+fn refusal(error: &Error, prefix: &str) -> Response {
+    tracing::warn!("the route `{prefix}` did not answer: {}", error.message);
+    let told = Error::new(error.code, "the route's plugin did not answer; the gateway's log says why");
+    match error.code {
+        Code::NotFound => no_route().into_response(),
+        Code::PluginFailed => (StatusCode::INTERNAL_SERVER_ERROR, told).into_response(),
+        _ => told.into_response(),
+    }
+}

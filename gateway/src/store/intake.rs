@@ -1,0 +1,117 @@
+//! Commits arriving letters in groups: all that came during one write to the disk share the next.
+
+use std::collections::{HashMap, HashSet};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use sqlx::{AnyConnection, Connection};
+use tokio::sync::oneshot;
+
+use super::{
+    Conversation, Mailbox, NewLetter, Store,
+    mail::{count_waiting, insert},
+    to_json,
+};
+use crate::error::{Code, Error, Result};
+
+/// Past this, what is known of the queues' lengths is forgotten and counted again.
+const REMEMBERED_QUEUES: usize = 50_000;
+
+type Queue = (Mailbox, Conversation);
+
+#[derive(Default)]
+pub struct Intake {
+    waiting: Mutex<Vec<(Batch, oneshot::Sender<Result<Vec<Queue>>>)>>,
+    /// Held by whoever commits. No queue is longer than this says, so most need not be counted.
+    lengths: tokio::sync::Mutex<HashMap<Queue, i64>>,
+}
+
+struct Batch {
+    /// Their bodies are JSON.
+    letters: Vec<NewLetter<String>>,
+    backlog: i64,
+}
+
+impl Store {
+    /// Commits all of `letters` or none, and returns the queues that got a new one.
+    /// A queue holds at most `backlog` waiting letters.
+    pub async fn receive<T: Serialize>(&self, letters: &[NewLetter<T>], backlog: u32) -> Result<Vec<Queue>> {
+        let letters = letters.iter().map(|letter| letter.with_body(to_json(&letter.body))).collect();
+        let (outcome, committed) = oneshot::channel();
+        let is_first = {
+            let mut waiting = self.intake.waiting.lock();
+            waiting.push((Batch { letters, backlog: backlog.into() }, outcome));
+            waiting.len() == 1
+        };
+        if is_first {
+            tokio::spawn(self.clone().commit_group());
+        }
+        committed.await.map_err(Error::internal)?
+    }
+
+    async fn commit_group(self) {
+        let mut lengths = self.intake.lengths.lock().await;
+        let transaction = self.begin_ahead_of_others().await;
+        let (batches, senders): (Vec<_>, Vec<_>) =
+            std::mem::take(&mut *self.intake.waiting.lock()).into_iter().unzip();
+        if lengths.len() > REMEMBERED_QUEUES {
+            lengths.clear();
+        }
+        let commit = async {
+            let (mut transaction, mut outcomes) = (transaction?, Vec::new());
+            for batch in &batches {
+                outcomes.push(batch.store(&mut transaction, &mut lengths).await?);
+            }
+            transaction.commit().await?;
+            Ok(outcomes)
+        };
+        let outcomes = commit.await.unwrap_or_else(|error: Error| vec![Err(error); senders.len()]);
+        senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| _ = sender.send(outcome));
+    }
+}
+
+impl Batch {
+    /// The outer error is the store's, and fails the whole group. The inner refuses this batch alone.
+    async fn store(
+        &self,
+        connection: &mut AnyConnection,
+        lengths: &mut HashMap<Queue, i64>,
+    ) -> Result<Result<Vec<Queue>>> {
+        let (mut is_crowded, mut counted) = (false, HashSet::new());
+        for queue in self.letters.iter().map(NewLetter::queue) {
+            let is_doubtful = lengths.get(&queue).is_none_or(|length| *length >= self.backlog);
+            if counted.insert(queue.clone()) && is_doubtful {
+                lengths.insert(queue.clone(), count_waiting(connection, &queue).await?);
+            }
+            let length = lengths.entry(queue).or_default();
+            *length += 1;
+            is_crowded |= *length > self.backlog;
+        }
+        if !is_crowded {
+            return Ok(Ok(self.insert(connection).await?));
+        }
+        // Repeats take no room, so only trying can tell.
+        let mut trial = connection.begin().await?;
+        let grown = self.insert(&mut trial).await?;
+        for queue in &grown {
+            if count_waiting(&mut trial, queue).await? > self.backlog {
+                trial.rollback().await?;
+                let full =
+                    format!("this conversation has {} messages waiting (`limits.backlog`)", self.backlog);
+                return Ok(Err(Error::new(Code::Unavailable, full)));
+            }
+        }
+        trial.commit().await?;
+        Ok(Ok(grown))
+    }
+
+    async fn insert(&self, connection: &mut AnyConnection) -> Result<Vec<Queue>> {
+        let mut grown = HashSet::new();
+        for letter in &self.letters {
+            if insert(connection, letter).await? {
+                grown.insert(letter.queue());
+            }
+        }
+        Ok(Vec::from_iter(grown))
+    }
+}
