@@ -4,6 +4,7 @@ mod binaries;
 mod checks;
 mod home;
 mod model;
+pub mod platforms;
 mod scene;
 mod server;
 mod site;

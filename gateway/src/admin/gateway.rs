@@ -11,7 +11,7 @@ use crate::{
     dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
     error::{Code, Error, Result},
     host::Host,
-    messaging::{Inbox, Messaging},
+    messaging::{self, Inbox, Messaging},
     package::Kind,
     store::Store,
 };
@@ -39,6 +39,7 @@ impl Gateway {
         let host = Arc::new(Host::open(settings.clone(), store.clone()).await?);
         let mut builtins = Builtins::default();
         agent::register_builtins(&mut builtins, &settings);
+        messaging::register_builtins(&mut builtins, &settings);
         let dispatcher = Arc::new(Dispatcher::new(host.clone(), settings.clone(), store.clone(), builtins));
         let sessions = Arc::new(Sessions::new(store.clone()));
         let messaging =

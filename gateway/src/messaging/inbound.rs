@@ -16,7 +16,7 @@ use crate::{
     store::{Conversation, Mailbox, NewLetter},
 };
 
-const MAX_ID_BYTES: usize = 512;
+pub(super) const MAX_ID_BYTES: usize = 512;
 
 pub struct Webhook {
     pub headers: Pairs,

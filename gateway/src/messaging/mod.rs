@@ -5,6 +5,7 @@
 //! dead letter.
 
 mod answering;
+mod channels;
 mod delivery;
 mod inbound;
 mod letters;
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use self::workers::Workers;
-pub use self::{inbound::Webhook, persistent::Inbox};
+pub use self::{channels::register_builtins, inbound::Webhook, persistent::Inbox};
 use crate::{
     config::{Config, Connection, Settings},
     dispatch::{Clearance, Dispatcher, Parcel, Sessions},

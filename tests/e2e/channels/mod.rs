@@ -2,4 +2,5 @@
 
 mod inbox;
 mod outbox;
+mod standard_webhooks;
 mod webhooks;

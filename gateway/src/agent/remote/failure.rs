@@ -1,12 +1,11 @@
 //! What went wrong with one request, and whether sending it again may help.
 
-use std::time::{Duration, SystemTime};
-
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
 use crate::{
     error::{Code, Error, Retry, with_causes},
+    fetch::{asked_wait, header},
     text::clip,
 };
 
@@ -50,21 +49,6 @@ impl Failure {
 
 fn is_passing(status: u64) -> bool {
     matches!(status, 408 | 409 | 429 | 500..600)
-}
-
-fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
-    let number = |name, per_second: f64| {
-        Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? / per_second).ok()
-    };
-    let until_date = || {
-        let date = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
-        Some(date.duration_since(SystemTime::now()).unwrap_or_default())
-    };
-    number("retry-after-ms", 1000.0).or_else(|| number("retry-after", 1.0)).or_else(until_date)
-}
-
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }
 
 /// Some servers wrap the error in an array.

@@ -1,0 +1,129 @@
+//! What the stand-ins share: a server that records what it accepts, and refuses when told to.
+
+use std::{collections::VecDeque, sync::Arc, time::SystemTime};
+
+use axum::{
+    Json, Router,
+    extract::{DefaultBodyLimit, Request, State},
+    http::StatusCode,
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Response},
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use crate::{eventually, until};
+
+pub struct StandIn {
+    pub url: String,
+    ledger: Shared,
+    task: JoinHandle<()>,
+}
+
+pub(super) type Shared = Arc<Mutex<Ledger>>;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub url: String,
+    pub accepted: Vec<Value>,
+    /// Files that were uploaded. An id is a place in this list.
+    pub files: Vec<Value>,
+    faults: Vec<String>,
+    script: VecDeque<Option<Response>>,
+}
+
+impl Ledger {
+    /// Passes on the verdict on a request. A fault fails the test.
+    pub fn judged<T>(&mut self, verdict: Result<T, String>) -> Result<T, String> {
+        verdict.inspect_err(|fault| self.faults.push(fault.clone()))
+    }
+}
+
+impl StandIn {
+    pub(super) async fn serve(router: Router<Shared>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let ledger = Arc::new(Mutex::new(Ledger { url: url.clone(), ..Ledger::default() }));
+        let router = router.layer(from_fn_with_state(ledger.clone(), follow_script));
+        let router = router.layer(DefaultBodyLimit::disable()).with_state(ledger.clone());
+        Self { url, ledger, task: tokio::spawn(async { axum::serve(listener, router).await.unwrap() }) }
+    }
+
+    /// Queues a refusal of the next request.
+    pub fn refuse(&self, status: u16, retry_after: Option<u32>, body: Value) -> &Self {
+        let mut response = (StatusCode::from_u16(status).unwrap(), Json(body)).into_response();
+        response
+            .headers_mut()
+            .extend(retry_after.map(|seconds| (reqwest::header::RETRY_AFTER, seconds.into())));
+        self.ledger.lock().script.push_back(Some(response));
+        self
+    }
+
+    /// Lets one request through, ahead of the refusals that are queued after it.
+    pub fn admit(&self) -> &Self {
+        self.ledger.lock().script.push_back(None);
+        self
+    }
+
+    pub fn count(&self) -> usize {
+        let ledger = self.ledger.lock();
+        assert!(ledger.faults.is_empty(), "requests broke the platform's rules: {:?}", ledger.faults);
+        ledger.accepted.len()
+    }
+
+    /// The messages that were accepted, in order, once there are at least `count`.
+    pub async fn delivered(&self, count: usize) -> Vec<Value> {
+        until(&format!("{count} deliveries"), async || self.count() >= count).await;
+        self.ledger.lock().accepted.clone()
+    }
+
+    /// The messages up to the first for which `is_last` holds, once that has arrived.
+    pub async fn delivered_through(&self, is_last: impl Fn(&Value) -> bool) -> Vec<Value> {
+        eventually("a certain delivery", async || {
+            let delivered = self.delivered(0).await;
+            Some(delivered[..=delivered.iter().position(&is_last)?].to_vec())
+        })
+        .await
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+async fn follow_script(State(ledger): State<Shared>, request: Request, next: Next) -> Response {
+    let Some(refusal) = ledger.lock().script.pop_front().flatten() else {
+        return next.run(request).await;
+    };
+    // An unread body could reset the connection before the refusal arrives.
+    _ = axum::body::to_bytes(request.into_body(), usize::MAX).await;
+    refusal
+}
+
+pub(super) fn require(holds: bool, rule: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(rule.into()) }
+}
+
+/// A text of 1 to `limit` characters.
+pub(super) fn text_within<'a>(text: &'a Value, limit: usize, what: &str) -> Result<&'a str, String> {
+    let fitting = text.as_str().filter(|text| (1..=limit).contains(&text.chars().count()));
+    fitting.ok_or_else(|| format!("{what} must have 1 to {limit} characters"))
+}
+
+/// A list of 1 to `limit` items.
+pub(super) fn list_within<'a>(list: &'a Value, limit: usize, what: &str) -> Result<&'a [Value], String> {
+    let fitting = list.as_array().filter(|list| (1..=limit).contains(&list.len()));
+    fitting.map(Vec::as_slice).ok_or_else(|| format!("there must be 1 to {limit} {what}"))
+}
+
+pub(super) fn all_differ(items: &[Value], pointer: &str) -> bool {
+    let values: std::collections::HashSet<_> = items.iter().map(|item| item.pointer(pointer)).collect();
+    values.len() == items.len()
+}
+
+pub fn unix_seconds() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
+}
