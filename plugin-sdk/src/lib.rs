@@ -29,6 +29,7 @@ mod capabilities;
 mod error;
 mod handler;
 mod host;
+mod http;
 mod plugin;
 mod registry;
 mod session;
@@ -50,6 +51,8 @@ pub use self::{
         model,
         observer::Observation,
         policy::Policy,
+        realtime,
+        route::RouteRequest,
         slot,
         tool::{NoArgs, ToolCall},
         tool_result::ToolResult,
@@ -57,6 +60,7 @@ pub use self::{
     error::{Error, Result},
     handler::blocking,
     host::Host,
+    http::{HttpRequest, Response},
     plugin::Plugin,
     storage::Storage,
 };

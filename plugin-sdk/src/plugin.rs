@@ -5,7 +5,7 @@ use crate::{
     Host, Object, Result,
     capabilities::{
         channel::Channels, hook::Hooks, interceptor::Interceptors, model::Models, observer::Observers,
-        policy::Policies, slot::Slots, tool::Tools,
+        policy::Policies, realtime::wire::Providers, route::Routes, slot::Slots, tool::Tools,
     },
     error::decode,
     registry::Registry,
@@ -25,6 +25,8 @@ pub struct Plugin {
     pub(crate) policies: Policies,
     pub(crate) observers: Observers,
     pub(crate) channels: Channels,
+    pub(crate) routes: Routes,
+    pub(crate) providers: Providers,
     pub(crate) models: Models,
     pub(crate) slots: Slots,
 }
@@ -41,6 +43,8 @@ impl Plugin {
             policies: Registry::new("policy"),
             observers: Registry::new("observer"),
             channels: Registry::new("channel"),
+            routes: Registry::new("route"),
+            providers: Registry::new("realtime provider"),
             models: Registry::new("model"),
             slots: Registry::new("slot"),
         }

@@ -11,7 +11,12 @@ use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Call, Context, Error, Host, Plugin, Result, capabilities, handler::catch_panic, json, stdio};
+use crate::{
+    Call, Context, Error, Host, Plugin, Result,
+    capabilities::{self, channel::Listening, realtime::wire::Streams},
+    handler::catch_panic,
+    json, stdio,
+};
 
 /// How long the exit waits for a gateway that has stopped reading.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
@@ -26,7 +31,9 @@ static SESSION: OnceLock<Session> = OnceLock::new();
 /// A plugin whose handshake has succeeded.
 pub(crate) struct Session {
     pub plugin: Plugin,
-    host: &'static Host,
+    pub host: &'static Host,
+    pub listening: Listening,
+    pub streams: Streams,
 }
 
 impl Session {
@@ -114,6 +121,7 @@ async fn initialize(hello: Initialize, peer: Peer, setup: Option<Setup>) -> Resu
     if !plugin.mistakes.is_empty() {
         return Err(RpcError::failed(plugin.mistakes.join("; ")));
     }
-    let capabilities = SESSION.get_or_init(|| Session { plugin, host }).plugin.declared.clone();
+    let session = Session { plugin, host, listening: Listening::default(), streams: Streams::default() };
+    let capabilities = SESSION.get_or_init(|| session).plugin.declared.clone();
     Ok(Initialized { protocol_version: PROTOCOL_VERSION, capabilities })
 }

@@ -2,7 +2,7 @@
 
 import { PluginError, preview } from "./errors.js";
 import { Mismatch, t, Type, type Values } from "./schema.js";
-import { decodeExactly } from "./wire/json.js";
+import { decodeExactly, encode } from "./wire/json.js";
 
 type Pair = [name: string, value: string];
 
@@ -18,13 +18,13 @@ export const wirePairs = t
   )
   .default([]);
 
-const base64 = new Type({ type: "string" }, (value) => {
+export const wireBase64 = new Type({ type: "string" }, (value) => {
   if (typeof value !== "string" || !/^[\w+/-]*={0,2}$/.test(value)) throw new Mismatch("base64", value);
   return value;
 });
 
 /** The fields of a request's params that carry the HTTP request. */
-export const wireRequest = { headers: wirePairs, query: wirePairs, body: base64.default("") };
+export const wireRequest = { headers: wirePairs, query: wirePairs, body: wireBase64.default("") };
 
 export class HttpRequest {
   /** In order of arrival, with names in lower case. */
@@ -58,18 +58,38 @@ export class HttpRequest {
 
 export interface HttpResponse {
   status: number;
-  headers?: Record<string, string>;
+  /** A list repeats its header. */
+  headers?: Record<string, string | readonly string[]>;
   body?: string | Uint8Array;
 }
 
-export function toWireResponse(response: HttpResponse) {
-  const { status, headers, body } = response;
-  if (!Number.isInteger(status)) {
+/** The usual responses. */
+export const respond = {
+  text: (text: string, status = 200) => typed("text/plain; charset=utf-8", text, status),
+  /** Escape whatever the page quotes. */
+  html: (markup: string, status = 200) => typed("text/html; charset=utf-8", markup, status),
+  json: (value: unknown, status = 200) => typed("application/json", encode(value), status),
+  redirect: (location: string | URL, status = 302): HttpResponse => ({
+    status,
+    headers: { location: String(location) },
+  }),
+};
+
+function typed(type: string, body: string, status: number): HttpResponse {
+  return { status, headers: { "content-type": type }, body };
+}
+
+export function toWireResponse(response: HttpResponse | undefined) {
+  if (!response || !Number.isInteger(response.status)) {
     throw new PluginError(`A response is like { status: 200, body: "ok" }, but got ${preview(response)}.`);
   }
+  const { status, headers, body } = response;
+  const pairs = Object.entries(headers ?? {}).flatMap(([name, values]) =>
+    [values].flat().map((value) => [name.toLowerCase(), String(value)]),
+  );
   return {
     status,
-    headers: headers && Object.entries(headers).map(([name, value]) => [name.toLowerCase(), String(value)]),
+    headers: headers && pairs,
     body: body == null ? undefined : Buffer.from(body).toString("base64"),
   };
 }

@@ -2,23 +2,19 @@
 
 export { allow, ask, deny } from "./capabilities/policies.js";
 export { PluginError } from "./errors.js";
+export { respond } from "./http.js";
 export { Plugin } from "./plugin.js";
 export { ToolResult } from "./result.js";
 export { t } from "./schema.js";
 
-export type {
-  Channel,
-  ChannelRequest,
-  ConfigField,
-  Delivery,
-  Inbound,
-  InboundMessage,
-} from "./capabilities/channels.js";
+export type { Block, Channel, ChannelRequest, ConfigField, Delivery } from "./capabilities/channels.js";
 export type { HookCall, HookStage, Redaction } from "./capabilities/hooks.js";
 export type { InterceptorData, InterceptorEvent } from "./capabilities/interceptors.js";
 export type { ChatMessage, ChatTool, ChatToolCall, Completion, ModelRequest } from "./capabilities/models.js";
 export type { Observation, RunEvent } from "./capabilities/observers.js";
 export type { Decision, Policy, PolicyCall } from "./capabilities/policies.js";
+export type { RealtimeProvider } from "./capabilities/realtime.js";
+export type { RouteRequest } from "./capabilities/routes.js";
 export type {
   CommandOutcome,
   HarnessTurn,
@@ -33,6 +29,9 @@ export type { Classification } from "./classification.js";
 export type { Context, PluginInfo } from "./context.js";
 export type { ModelReply } from "./host.js";
 export type { HttpResponse } from "./http.js";
+export type { Inbound, InboundMessage } from "./inbound.js";
+export type { Listener } from "./listening.js";
 export type { Logger } from "./log.js";
 export type { Type } from "./schema.js";
 export type { Storage } from "./storage.js";
+export type { Stream } from "./stream.js";

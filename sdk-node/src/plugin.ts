@@ -10,6 +10,8 @@ import {
   type RunEvent,
 } from "./capabilities/observers.js";
 import { Policies, type Policy } from "./capabilities/policies.js";
+import { Realtime, type RealtimeProvider } from "./capabilities/realtime.js";
+import { Routes, type RouteHandler } from "./capabilities/routes.js";
 import { Slots, type Slot, type SlotHandler } from "./capabilities/slots.js";
 import { Tools, type ToolHandler, type ToolOptions } from "./capabilities/tools.js";
 import { assertFunction } from "./capability.js";
@@ -29,6 +31,8 @@ export class Plugin {
     policies: new Policies(),
     observers: new Observers(),
     channels: new Channels(),
+    routes: new Routes(),
+    realtime: new Realtime(),
     models: new Models(),
     slots: new Slots(),
   };
@@ -80,9 +84,19 @@ export class Plugin {
     return this.#register(() => this.#capabilities.observers.add(name, options, handler));
   }
 
-  /** Connects a messaging platform that calls a webhook. */
+  /** Connects a messaging platform, by its webhooks or by listening to it. */
   channel(name: string, channel: Channel): this {
     return this.#register(() => this.#capabilities.channels.add(name, channel));
+  }
+
+  /** Serves `/plugin-routes/{prefix}/…`, once the operator has enabled it. An error is answered 500. */
+  route(prefix: string, handler: RouteHandler): this {
+    return this.#register(() => this.#capabilities.routes.add(prefix, handler));
+  }
+
+  /** Exchanges audio with the clients that name this provider when they join. */
+  realtime<State = void>(name: string, provider: RealtimeProvider<State>): this {
+    return this.#register(() => this.#capabilities.realtime.add(name, provider));
   }
 
   /** Answers for the models whose `api` is this name. */

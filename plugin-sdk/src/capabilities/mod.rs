@@ -6,6 +6,8 @@ pub mod interceptor;
 pub mod model;
 pub mod observer;
 pub mod policy;
+pub mod realtime;
+pub mod route;
 pub mod slot;
 pub mod tool;
 pub mod tool_result;
@@ -24,6 +26,13 @@ pub fn route_all(methods: &mut Methods) {
     route(methods, channel::receive);
     route(methods, channel::verify);
     route(methods, channel::deliver);
+    route(methods, channel::start);
+    route(methods, channel::stop);
+    route(methods, self::route::call);
+    route(methods, realtime::wire::start);
+    route(methods, realtime::wire::audio);
+    route(methods, realtime::wire::text);
+    route(methods, realtime::wire::stop);
     route(methods, model::chat);
     route(methods, slot::call);
 }

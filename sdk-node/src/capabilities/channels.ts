@@ -1,10 +1,13 @@
 import { assertFunction, method, Registry, type Capability, type MaybePromise } from "../capability.js";
 import { Context, wireContext } from "../context.js";
-import { PluginError, preview } from "../errors.js";
-import { HttpRequest, toWireResponse, wirePairs, wireRequest, type HttpResponse } from "../http.js";
+import { PluginError } from "../errors.js";
+import { HttpRequest, toWireResponse, wireBase64, wirePairs, wireRequest, type HttpResponse } from "../http.js";
+import { toWireInbound, type Inbound, type InboundMessage } from "../inbound.js";
+import { Listening, type Listener } from "../listening.js";
 import { t } from "../schema.js";
 import type { JsonObject } from "../wire/json.js";
 
+/** A messaging platform. It needs `authenticate` and `parse`, or `listen`. */
 export interface Channel {
   /** The settings that each connection of this channel takes. */
   config?: readonly ConfigField[];
@@ -14,16 +17,23 @@ export interface Channel {
   retryStatus?: number;
 
   /** Only `true` lets the request on to `respond` and `parse`. */
-  authenticate(request: ChannelRequest, ctx: Context): MaybePromise<boolean>;
+  authenticate?(request: ChannelRequest, ctx: Context): MaybePromise<boolean>;
   /** Answers the webhook itself, where the platform wants more than a plain acknowledgement. */
   respond?(request: ChannelRequest, ctx: Context): MaybePromise<HttpResponse | undefined>;
-  parse(request: ChannelRequest, ctx: Context): MaybePromise<readonly InboundMessage[] | Inbound>;
+  parse?(request: ChannelRequest, ctx: Context): MaybePromise<readonly InboundMessage[] | Inbound>;
   /** Answers the platform's GET handshake with its challenge, or with nothing to refuse it. */
   verify?(
     request: Pick<ChannelRequest, "query" | "config">,
     ctx: Context,
   ): MaybePromise<string | null | undefined>;
+  /** Listens for one connection until `ctx.signal` aborts. If it throws or returns, it is run again. */
+  listen?(listener: Listener, ctx: Context): unknown;
+
   deliver(delivery: Delivery, ctx: Context): unknown;
+  /** Draws a presentation, which the delivery's text also spells out. Without this, `deliver` gets the text. */
+  deliverBlocks?(delivery: Delivery, blocks: readonly Block[], ctx: Context): unknown;
+  /** Sends a file, whose caption is the delivery's text. */
+  deliverFile?(delivery: Delivery, file: { name: string; data: Buffer }, ctx: Context): unknown;
 }
 
 export interface ConfigField {
@@ -41,24 +51,6 @@ export interface ChannelRequest extends HttpRequest {
   readonly config: JsonObject;
 }
 
-type Id = string | number | bigint;
-
-export interface InboundMessage {
-  /** The platform's id for the message, by which the gateway drops repeats. */
-  id: Id;
-  /** The conversation, which a reply goes to. */
-  from: Id;
-  text: string;
-  /** The person, where that is not the conversation. */
-  sender?: Id;
-}
-
-export interface Inbound {
-  messages?: readonly InboundMessage[];
-  /** Conversations that a human has taken over. */
-  paused?: readonly Id[];
-}
-
 export interface Delivery {
   readonly to: string;
   /** The same on every retry of this delivery. */
@@ -68,13 +60,35 @@ export interface Delivery {
   readonly config: JsonObject;
 }
 
+/** A piece of a presentation. All its text is plain, and a channel must keep it so. */
+export type Block =
+  | { type: "text"; text: string }
+  | { type: "table"; headers: string[]; rows: string[][] }
+  | { type: "buttons"; buttons: { label: string; value: string }[] };
+
+const FEATURES = [
+  ["verify", "verify"],
+  ["deliverBlocks", "blocks"],
+  ["deliverFile", "files"],
+  ["listen", "persistent"],
+] as const;
+
 const common = { name: t.string(), config: t.record().default({}), ctx: wireContext };
 const receiveParams = t.object({ ...common, ...wireRequest });
 const verifyParams = t.object({ ...common, query: wirePairs });
-const deliverParams = t.object({ ...common, to: t.string(), key: t.string(), text: t.string() });
+const startParams = t.object({ ...common, connection: t.string() });
+const deliverParams = t.object({
+  ...common,
+  to: t.string(),
+  key: t.string(),
+  text: t.string().default(""),
+  blocks: t.array(t.record()).default([]),
+  file: t.object({ name: t.string(), data: wireBase64, caption: t.string().optional() }).optional(),
+});
 
 export class Channels implements Capability {
   readonly #channels = new Registry<Channel>("channel");
+  readonly #listening = new Listening();
 
   readonly methods = {
     "channel/receive": method(receiveParams, (params, invocation) => {
@@ -88,65 +102,67 @@ export class Channels implements Capability {
       return typeof challenge === "string" ? { challenge } : {};
     }),
 
-    "channel/deliver": method(deliverParams, async ({ name, config, to, key, text, ctx }, invocation) => {
-      await this.#channels.get(name).deliver({ to, key, text, config }, new Context(invocation, ctx));
+    "channel/deliver": method(deliverParams, async (params, invocation) => {
+      await deliver(this.#channels.get(params.name), params, new Context(invocation, params.ctx));
+      return {};
+    }),
+
+    "channel/start": method(startParams, ({ name, connection, config }, invocation) => {
+      const channel = this.#channels.get(name);
+      if (!channel.listen) throw new PluginError(`The channel '${name}' is not persistent.`);
+      this.#listening.start(connection, config, channel.listen.bind(channel), invocation);
+      return {};
+    }),
+
+    "channel/stop": method(t.object({ connection: t.string() }), async ({ connection }) => {
+      await this.#listening.stop(connection);
       return {};
     }),
   };
 
   add(name: string, channel: Channel): void {
-    for (const step of ["authenticate", "parse", "deliver"] as const) {
+    const onlyListens = "listen" in channel && !("authenticate" in channel);
+    for (const step of onlyListens ? ["listen", "deliver"] : ["authenticate", "parse", "deliver"]) {
       assertFunction(`${step} of channel '${name}'`, Reflect.get(channel, step));
     }
     this.#channels.add(name, channel);
   }
 
   declare(): unknown[] {
-    return this.#channels.map((name, channel) => ({
-      name,
-      config: channel.config,
-      features: channel.verify ? ["verify"] : undefined,
-      max_text: channel.maxText,
-      retry_status: channel.retryStatus,
-    }));
+    return this.#channels.map((name, channel) => {
+      const features = FEATURES.filter(([handler]) => channel[handler]).map(([, feature]) => feature);
+      return {
+        name,
+        config: channel.config,
+        features: features.length > 0 ? features : undefined,
+        max_text: channel.maxText,
+        retry_status: channel.retryStatus,
+      };
+    });
   }
 }
 
+function deliver(channel: Channel, params: ReturnType<typeof deliverParams.read>, context: Context): unknown {
+  const { name, to, key, text, config, blocks, file } = params;
+  const delivery = { to, key, text: text || (file?.caption ?? ""), config };
+  if (file) {
+    if (!channel.deliverFile) throw new PluginError(`The channel '${name}' sends no files.`, { permanent: true });
+    return channel.deliverFile(delivery, { name: file.name, data: Buffer.from(file.data, "base64") }, context);
+  }
+  if (blocks.length === 0 || !channel.deliverBlocks) return channel.deliver(delivery, context);
+  const whole = blocks.map((block) => (block.type === "table" ? { ...block, headers: block.headers ?? [] } : block));
+  return channel.deliverBlocks(delivery, whole as Block[], context);
+}
+
 async function receive(channel: Channel, request: ChannelRequest, context: Context): Promise<JsonObject> {
-  if ((await channel.authenticate(request, context)) !== true) return { authenticated: false };
+  if ((await channel.authenticate?.(request, context)) !== true) return { authenticated: false };
   try {
     const response = await channel.respond?.(request, context);
-    const parsed = await channel.parse(request, context);
-    const { messages, paused } = (Array.isArray(parsed) ? { messages: parsed } : (parsed ?? {})) as Inbound;
-    if (!messages && !paused) {
-      throw new PluginError(`parse must return a list of messages, but returned ${preview(parsed)}.`);
-    }
-    return {
-      authenticated: true,
-      response: response ? toWireResponse(response) : undefined,
-      messages: messages?.length ? messages.map(toWireMessage) : undefined,
-      paused: paused?.length ? paused.map((id) => toWireId("A paused conversation", id)) : undefined,
-    };
+    const inbound = toWireInbound("parse must return", (await channel.parse?.(request, context)) as Inbound);
+    return { authenticated: true, response: response ? toWireResponse(response) : undefined, ...inbound };
   } catch (error) {
     // JSON.parse throws this, and sending the same body again cannot mend it.
     if (error instanceof SyntaxError) throw new PluginError(error.message, { permanent: true, cause: error });
     throw error;
   }
-}
-
-function toWireMessage({ id, from, text, sender }: InboundMessage): JsonObject {
-  if (typeof text !== "string")
-    throw new PluginError(`A message's text must be a string, not ${preview(text)}.`);
-  return {
-    id: toWireId("A message's id", id),
-    from: toWireId("A message's from", from),
-    text,
-    sender: sender == null ? undefined : toWireId("A message's sender", sender),
-  };
-}
-
-function toWireId(what: string, id: Id): string {
-  if (typeof id === "string" || typeof id === "bigint" || Number.isSafeInteger(id)) return String(id);
-  const hint = Number.isInteger(id) ? " It may have been rounded: read the body with request.json()." : "";
-  throw new PluginError(`${what} must be a string or an exact integer, not ${preview(id)}.${hint}`);
 }

@@ -12,6 +12,9 @@ from .storage import Storage
 from .wire import stdio
 
 __all__ = [
+    "Block",
+    "Button",
+    "ButtonsBlock",
     "Channel",
     "Classification",
     "CommandOutcome",
@@ -20,9 +23,11 @@ __all__ = [
     "Decision",
     "Delivery",
     "Event",
+    "File",
     "HarnessCall",
     "HookCall",
     "Inbound",
+    "Listener",
     "Logger",
     "Memory",
     "Message",
@@ -32,11 +37,16 @@ __all__ = [
     "Plugin",
     "PluginError",
     "PolicyCall",
+    "Realtime",
     "Response",
+    "RouteRequest",
     "RunCall",
     "SandboxCall",
     "SearchCall",
     "Storage",
+    "Stream",
+    "TableBlock",
+    "TextBlock",
     "ToolContext",
     "ToolResult",
     "WebResult",
@@ -44,11 +54,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from .blocks import Block, Button, ButtonsBlock, TableBlock, TextBlock
     from .capabilities.hooks import HookCall
     from .capabilities.interceptors import Event
     from .capabilities.models import ModelCall
     from .capabilities.observers import Observation
     from .capabilities.policies import Decision, PolicyCall, RunCall
+    from .capabilities.routes import RouteRequest
     from .capabilities.slots import (
         CommandOutcome,
         CompactionCall,
@@ -59,15 +71,20 @@ if TYPE_CHECKING:
         WebResult,
     )
     from .host import ModelReply
-    from .messaging import Channel, Delivery, Inbound, Message, Response, Webhook
+    from .listening import Listener
+    from .messaging import Channel, Delivery, File, Inbound, Message, Webhook
+    from .streams import Realtime, Stream
+    from .web import Response
 else:
     # The SDK is compiled at every start, so a plugin loads only the parts that it names.
     _LAZY = {
+        ".blocks": ("Block", "Button", "ButtonsBlock", "TableBlock", "TextBlock"),
         ".capabilities.hooks": ("HookCall",),
         ".capabilities.interceptors": ("Event",),
         ".capabilities.models": ("ModelCall",),
         ".capabilities.observers": ("Observation",),
         ".capabilities.policies": ("Decision", "PolicyCall", "RunCall"),
+        ".capabilities.routes": ("RouteRequest",),
         ".capabilities.slots": (
             "CommandOutcome",
             "CompactionCall",
@@ -78,7 +95,10 @@ else:
             "WebResult",
         ),
         ".host": ("ModelReply",),
-        ".messaging": ("Channel", "Delivery", "Inbound", "Message", "Response", "Webhook"),
+        ".listening": ("Listener",),
+        ".messaging": ("Channel", "Delivery", "File", "Inbound", "Message", "Webhook"),
+        ".streams": ("Realtime", "Stream"),
+        ".web": ("Response",),
     }
 
     def __getattr__(name):

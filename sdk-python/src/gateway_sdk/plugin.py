@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from .capabilities.models import Model
     from .capabilities.observers import Observer
     from .capabilities.policies import Check, RunCheck
+    from .capabilities.routes import Route
     from .capabilities.slots import Compaction, Harness, MemorySearch, Sandbox, WebSearch
     from .messaging import Channel
+    from .streams import Realtime
 
 AnyFunction = TypeVar("AnyFunction", bound=Callable[..., object])
 SetupFunction = TypeVar("SetupFunction", bound=Callable[[], object])
@@ -35,6 +37,8 @@ RunCheckFunction = TypeVar("RunCheckFunction", bound="RunCheck")
 ObserverFunction = TypeVar("ObserverFunction", bound="Observer")
 ModelFunction = TypeVar("ModelFunction", bound="Model")
 ChannelClass = TypeVar("ChannelClass", bound="type[Channel]")
+RouteFunction = TypeVar("RouteFunction", bound="Route")
+RealtimeClass = TypeVar("RealtimeClass", bound="type[Realtime]")
 
 
 class Plugin:
@@ -172,6 +176,22 @@ class Plugin:
 
         options = {"config": config, "max_text": max_text, "retry_status": retry_status}
         return _decorator(partial(self._registry.capability(Channels).add, options=options), name)
+
+    def route(self, prefix: str, /) -> Callable[[RouteFunction], RouteFunction]:
+        """Serve `/plugin-routes/{prefix}/…`, once the operator has enabled it."""
+        from .capabilities.routes import Routes
+
+        if not isinstance(prefix, str):
+            raise TypeError('write @plugin.route("prefix"), with the prefix that it serves')
+        return _decorator(self._registry.capability(Routes).add, prefix)
+
+    def realtime(self, name: str, /) -> Callable[[RealtimeClass], RealtimeClass]:
+        """Offer a subclass of `Realtime`, which a client names when it joins."""
+        from .capabilities.realtime import Providers
+
+        if not isinstance(name, str):
+            raise TypeError('write @plugin.realtime("name"), with the name that clients ask for')
+        return _decorator(self._registry.capability(Providers).add, name)
 
     @overload
     def model(self, function: ModelFunction, /) -> ModelFunction: ...

@@ -51,6 +51,10 @@ pub enum Step {
         result: Option<Value>,
         error: Option<Value>,
     },
+    /// Answers the plugin's latest request with this result.
+    Answer {
+        answer: Value,
+    },
     /// Expects the plugin to cancel its latest request, and these messages, in any order.
     Withdraws {
         withdraws: Vec<Value>,
@@ -137,6 +141,9 @@ impl Conversation {
                     return Ok(());
                 };
                 self.send(json!({"jsonrpc": "2.0", "id": self.asked, field: body})).await
+            }
+            Step::Answer { answer } => {
+                self.send(json!({"jsonrpc": "2.0", "id": self.asked, "result": answer})).await
             }
             Step::Withdraws { mut withdraws } => {
                 withdraws.push(json!({"method": "$/cancel", "params": {"id": self.asked}}));

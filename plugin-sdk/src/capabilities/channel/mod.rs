@@ -1,22 +1,34 @@
-//! Connects a chat platform that sends webhooks. Start at [`Channel`].
+//! Connects a chat platform, by its webhooks or by listening to it. Start at [`Channel`].
 
+mod delivery;
 mod inbound;
+mod listener;
 mod steps;
 mod webhook;
 
+use futures_util::FutureExt;
+pub use gateway_protocol::messages::{Block, Button, ConfigField, FieldKind};
 use gateway_protocol::messages::{ChannelFeature, ChannelSpec};
-pub use gateway_protocol::messages::{ConfigField, FieldKind};
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::steps::{Channels, deliver, receive, verify};
+use self::listener::Listen;
 pub use self::{
+    delivery::{Delivery, File},
     inbound::{Id, Inbound, Message},
-    webhook::{Response, Webhook},
+    listener::Listener,
+    webhook::Webhook,
 };
+pub(crate) use self::{
+    listener::Listening,
+    steps::{Channels, deliver, receive, start, stop, verify},
+};
+pub use crate::Response;
 use crate::{
     Call, Plugin, Result,
     handler::{self, Handler},
 };
+
+const CONFIG: &str = "connection config";
 
 /// The steps between a platform's webhook and its reply. `Config` is one connection's settings.
 ///
@@ -50,26 +62,15 @@ pub struct Channel<Config> {
     authenticate: Handler<Webhook<Config>, bool>,
     parse: Handler<Webhook<Config>, Inbound>,
     deliver: Handler<Delivery<Config>, ()>,
+    deliver_blocks: Option<Handler<(Delivery<Config>, Vec<Block>), ()>>,
+    deliver_file: Option<Handler<(Delivery<Config>, File), ()>>,
+    listen: Option<Listen<Config>>,
     respond: Option<Handler<Webhook<Config>, Option<Response>>>,
     verify: Option<Handler<Webhook<Config>, Option<String>>>,
 }
 
-/// A reply to send to the platform.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Delivery<Config> {
-    /// The connection's settings.
-    pub config: Config,
-    /// The conversation, as a [`Message`] named it in `from`.
-    pub to: String,
-    /// The same on every retry of this delivery.
-    pub key: String,
-    /// What to say.
-    pub text: String,
-}
-
 impl<Config> Channel<Config> {
-    /// Takes the three steps that every channel has.
+    /// Takes the three steps of a channel that takes webhooks.
     ///
     /// - `authenticate` judges the raw request. Unless it gives `true`, no other step sees it.
     /// - `parse` gives a [`Message`], a list of them or an [`Inbound`]. A JSON error is permanent.
@@ -90,9 +91,34 @@ impl<Config> Channel<Config> {
             authenticate: handler::boxed(authenticate),
             parse: handler::boxed(parse),
             deliver: handler::boxed(deliver),
+            deliver_blocks: None,
+            deliver_file: None,
+            listen: None,
             respond: None,
             verify: None,
         }
+    }
+
+    /// A channel that only [listens](Self::listen), and refuses every webhook.
+    pub fn persistent<Listened, Delivered>(
+        listen: impl Fn(Listener<Config>) -> Listened + Send + Sync + 'static,
+        deliver: impl Fn(Delivery<Config>, Call) -> Delivered + Send + Sync + 'static,
+    ) -> Self
+    where
+        Listened: Future<Output = Result<()>> + Send + 'static,
+        Delivered: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self::new(|_, _| async { Ok(false) }, |_, _| async { Ok(Inbound::default()) }, deliver).listen(listen)
+    }
+
+    /// Listens to the platform for one connection, until the gateway stops it, which drops the future.
+    ///
+    /// If it fails or returns, it is run again after a backoff.
+    pub fn listen<Fut>(self, listen: impl Fn(Listener<Config>) -> Fut + Send + Sync + 'static) -> Self
+    where
+        Fut: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self { listen: Some(Box::new(move |listener| listen(listener).boxed())), ..self }
     }
 
     /// Answers the webhook itself, where the platform wants more than a plain 200.
@@ -106,14 +132,10 @@ impl<Config> Channel<Config> {
     /// Answers the platform's GET handshake with its challenge, or with `None` to refuse it.
     ///
     /// The request has only a query, and has not been through `authenticate`.
-    pub fn verify<Fut>(
-        mut self,
-        verify: impl Fn(Webhook<Config>, Call) -> Fut + Send + Sync + 'static,
-    ) -> Self
+    pub fn verify<Fut>(self, verify: impl Fn(Webhook<Config>, Call) -> Fut + Send + Sync + 'static) -> Self
     where
         Fut: Future<Output = Result<Option<String>>> + Send + 'static,
     {
-        self.spec.features = vec![ChannelFeature::Verify];
         Self { verify: Some(handler::boxed(verify)), ..self }
     }
 
@@ -142,7 +164,14 @@ impl Plugin {
     where
         Config: DeserializeOwned + Send + Sync + 'static,
     {
-        self.declared.channels.push(ChannelSpec { name: name.into(), ..channel.spec.clone() });
+        let features = [
+            channel.verify.as_ref().map(|_| ChannelFeature::Verify),
+            channel.deliver_blocks.as_ref().map(|_| ChannelFeature::Blocks),
+            channel.deliver_file.as_ref().map(|_| ChannelFeature::Files),
+            channel.listen.as_ref().map(|_| ChannelFeature::Persistent),
+        ];
+        let features = features.into_iter().flatten().collect();
+        self.declared.channels.push(ChannelSpec { name: name.into(), features, ..channel.spec.clone() });
         self.mistakes.extend(self.channels.add(name, Box::new(channel)));
         self
     }

@@ -1,24 +1,28 @@
-//! Folds a channel's steps into the three methods of the wire.
+//! Folds a channel's steps into the methods of the wire.
+
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use gateway_protocol::{
     Incoming, RpcError,
-    messages::{Base64, ChannelDeliver, ChannelReceive, ChannelVerify, Done, Pairs, Received, Verified},
+    messages::{
+        ChannelDeliver, ChannelReceive, ChannelStart, ChannelStop, ChannelVerify, Done, Received, Verified,
+    },
 };
 use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
 
-use super::{Channel, Delivery, Webhook};
-use crate::{Call, Context, Error, Result, error::decode, registry::Registry, session::Session};
+use super::{CONFIG, Channel, Listener, Webhook};
+use crate::{Call, Context, Error, HttpRequest, Result, error::decode, registry::Registry, session::Session};
 
 pub(crate) type Channels = Registry<Box<dyn Steps>>;
-
-const CONFIG: &str = "connection config";
 
 /// A channel, whatever the type of its config.
 pub(crate) trait Steps: Send + Sync {
     fn receive(&self, request: ChannelReceive, call: Call) -> BoxFuture<'_, Result<Received>>;
     fn verify(&self, request: ChannelVerify, call: Call) -> BoxFuture<'_, Result<Verified>>;
     fn deliver(&self, request: ChannelDeliver, call: Call) -> BoxFuture<'_, Result<()>>;
+    fn start(&'static self, request: ChannelStart, session: &Session) -> Result<()>;
 }
 
 impl<Config: DeserializeOwned + Send + Sync> Steps for Channel<Config> {
@@ -27,7 +31,7 @@ impl<Config: DeserializeOwned + Send + Sync> Steps for Channel<Config> {
         let blame_body = |error: Error| if error.is_bad_json() { error.permanent() } else { error };
         Box::pin(async move {
             let ChannelReceive { config, headers, query, body, .. } = request;
-            let webhook = Webhook::new(decode(CONFIG, config)?, headers, query, body);
+            let webhook = Webhook::new(decode(CONFIG, config)?, HttpRequest { headers, query, body });
             if !(self.authenticate)(webhook.clone(), call.clone()).await? {
                 return Ok(Received::default());
             }
@@ -43,16 +47,29 @@ impl<Config: DeserializeOwned + Send + Sync> Steps for Channel<Config> {
         Box::pin(async move {
             let Some(verify) = &self.verify else { return Ok(Verified::default()) };
             let config = decode(CONFIG, request.config)?;
-            let webhook = Webhook::new(config, Pairs::new(), request.query, Base64::default());
+            let webhook =
+                Webhook::new(config, HttpRequest { query: request.query, ..HttpRequest::default() });
             Ok(Verified { challenge: verify(webhook, call).await? })
         })
     }
 
     fn deliver(&self, request: ChannelDeliver, call: Call) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            let ChannelDeliver { config, to, key, text, .. } = request;
-            (self.deliver)(Delivery { config: decode(CONFIG, config)?, to, key, text }, call).await
-        })
+        Box::pin(self.send(request, call))
+    }
+
+    fn start(&'static self, request: ChannelStart, session: &Session) -> Result<()> {
+        let ChannelStart { name, connection, config } = request;
+        let refusal = || Error::new(format!("the channel `{name}` is not persistent"));
+        let listen = self.listen.as_ref().ok_or_else(refusal)?;
+        let stop = CancellationToken::new();
+        let listener = Listener {
+            host: session.host,
+            connection: connection.as_str().into(),
+            config: Arc::new(decode(CONFIG, config)?),
+            stop: stop.clone(),
+        };
+        session.listening.start(connection, stop, Box::pin(listener.keep_running(listen)));
+        Ok(())
     }
 }
 
@@ -81,5 +98,19 @@ pub(crate) async fn deliver(
 ) -> Result<Done, RpcError> {
     let channel = session.plugin.channels.get(&request.name)?;
     channel.deliver(request, session.call(incoming, Context::default())).await.map_err(Error::report)?;
+    Ok(Done {})
+}
+
+pub(crate) async fn start(
+    session: &'static Session,
+    request: ChannelStart,
+    _: Incoming,
+) -> Result<Done, RpcError> {
+    session.plugin.channels.get(&request.name)?.start(request, session).map_err(Error::report)?;
+    Ok(Done {})
+}
+
+pub(crate) async fn stop(session: &Session, request: ChannelStop, _: Incoming) -> Result<Done, RpcError> {
+    session.listening.stop(&request.connection).await;
     Ok(Done {})
 }

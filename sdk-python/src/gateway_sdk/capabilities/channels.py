@@ -1,15 +1,27 @@
-"""Channels: messaging platforms that reach the gateway by webhook."""
+"""Channels: messaging platforms that call a webhook, or that the plugin listens to."""
 
 from __future__ import annotations
 
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from json import JSONDecodeError
+from threading import Lock
+from typing import TYPE_CHECKING
 
-from ..errors import PluginError, ProtocolError
-from ..messaging import Channel, Delivery, Inbound, Message, Parsed, Response, Webhook
-from ..wire.encoding import to_utf8
+from ..errors import PluginError
+from ..messaging import Channel, Delivery, File, Parsed, Webhook, write_inbound
+from ..web import read_http, write_response
 from ..wire.request import Json, Method, Request, settle
 from . import Capability, Named
+
+if TYPE_CHECKING:
+    from ..listening import Listening
+
+_FEATURES = {
+    "verify": "verify",
+    "deliver_blocks": "blocks",
+    "deliver_file": "files",
+    "listen": "persistent",
+}
 
 
 class Channels(Capability):
@@ -18,12 +30,17 @@ class Channels(Capability):
     def __init__(self) -> None:
         self._channels = Named[Channel]("channel")
         self._declarations: list[object] = []
+        self._listening: dict[str, Listening] = {}
+        self._lock = Lock()
 
     def add(self, name: str, kind: type[Channel], options: Json) -> None:
         if not (isinstance(kind, type) and issubclass(kind, Channel)):
             raise TypeError(f"the channel {name!r} must be a subclass of gateway_sdk.Channel")
+        takes_webhooks = _defines(kind, "authenticate") and _defines(kind, "parse")
+        if not (takes_webhooks or _defines(kind, "listen")):
+            raise TypeError(f"the channel {name!r} needs `authenticate` and `parse`, or `listen`")
         self._channels.add(name, kind())
-        features = ["verify"] if kind.verify is not Channel.verify else []
+        features = [feature for method, feature in _FEATURES.items() if _defines(kind, method)]
         self._declarations.append(_present({"name": name, "features": features, **options}))
 
     def declare(self) -> list[object]:
@@ -34,6 +51,8 @@ class Channels(Capability):
             "channel/receive": self._receive,
             "channel/verify": self._verify,
             "channel/deliver": self._deliver,
+            "channel/start": self._start,
+            "channel/stop": self._stop,
         }
 
     async def _receive(self, request: Request) -> Json:
@@ -46,15 +65,8 @@ class Channels(Capability):
             parsed: Parsed = await settle(channel.parse(webhook))
         except (JSONDecodeError, UnicodeDecodeError) as error:
             raise PluginError(f"the body cannot be decoded: {error}", permanent=True) from error
-        inbound = parsed if isinstance(parsed, Inbound) else Inbound(parsed or ())
-        return _present(
-            {
-                "authenticated": True,
-                "response": response and _write_response(response),
-                "messages": [_write_message(message) for message in inbound.messages],
-                "paused": [_write_id(conversation) for conversation in inbound.paused],
-            }
-        )
+        answer = None if response is None else write_response(response)
+        return _present({"authenticated": True, "response": answer, **write_inbound(parsed)})
 
     async def _verify(self, request: Request) -> Json:
         channel = self._channels.named_by(request)
@@ -63,55 +75,55 @@ class Channels(Capability):
 
     async def _deliver(self, request: Request) -> Json:
         channel = self._channels.named_by(request)
+        file, blocks = request.optional("file", dict), request.optional("blocks", list)
         delivery = Delivery(
             config=request.optional("config", dict),
             to=request.required("to", str),
             key=request.required("key", str),
-            text=request.required("text", str),
+            text=request.optional("text", str) or file.get("caption") or "",
         )
-        await settle(channel.deliver(delivery))
+        if file:
+            sending = channel.deliver_file(delivery, File(file["name"], b64decode(file["data"])))
+        elif blocks:
+            from ..blocks import read_block
+
+            sending = channel.deliver_blocks(delivery, [read_block(block) for block in blocks])
+        else:
+            sending = channel.deliver(delivery)
+        await settle(sending)
+        return {}
+
+    async def _start(self, request: Request) -> Json:
+        from ..listening import Listener, Listening
+
+        channel, name = self._channels.named_by(request), request.required("connection", str)
+        if not _defines(type(channel), "listen"):
+            raise PluginError(f"the channel {request.params['name']!r} is not persistent")
+        listener = Listener(request.connection, name, request.optional("config", dict))
+        with self._lock:
+            listening = Listening(channel.listen, listener, earlier=self._listening.get(name))
+            listening.start()
+            self._listening[name] = listening
+        return {}
+
+    async def _stop(self, request: Request) -> Json:
+        name = request.required("connection", str)
+        with self._lock:
+            listening = self._listening.get(name)
+        if listening:
+            listening.end()
+            with self._lock:
+                if self._listening.get(name) is listening:
+                    del self._listening[name]
         return {}
 
 
+def _defines(kind: type[Channel], method: str) -> bool:
+    return getattr(kind, method) is not getattr(Channel, method)
+
+
 def _read_webhook(request: Request) -> Webhook:
-    try:
-        return Webhook(
-            config=request.optional("config", dict),
-            headers=[(name, value) for name, value in request.optional("headers", list)],
-            query=[(name, value) for name, value in request.optional("query", list)],
-            body=b64decode(request.optional("body", str), validate=True),
-        )
-    except (TypeError, ValueError):
-        raise ProtocolError(
-            "`headers` and `query` must be lists of [name, value], and `body` base64"
-        ) from None
-
-
-def _write_response(response: Response) -> Json:
-    body = to_utf8(response.body) if isinstance(response.body, str) else response.body
-    headers = [[name.lower(), value] for name, value in response.headers.items()]
-    return _present(
-        {"status": response.status, "headers": headers, "body": b64encode(body).decode()}
-    )
-
-
-def _write_message(message: Message) -> Json:
-    if not isinstance(message.text, str):
-        raise TypeError(f"a message's text must be a string, not {message.text!r}")
-    sender = {} if message.sender is None else {"sender": _write_id(message.sender)}
-    return {
-        "id": _write_id(message.id),
-        "from": _write_id(message.conversation),
-        "text": message.text,
-        **sender,
-    }
-
-
-def _write_id(identifier: object) -> str:
-    # As "None", every message without an id would count as a duplicate of the first.
-    if not isinstance(identifier, str | int):
-        raise TypeError(f"an id must be a string or an integer, not {identifier!r}")
-    return str(identifier)
+    return Webhook(*read_http(request), config=request.optional("config", dict))
 
 
 def _present(fields: Json) -> Json:

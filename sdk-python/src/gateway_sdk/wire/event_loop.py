@@ -7,23 +7,27 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from .request import Request
+
+class Owner(Protocol):
+    """What a task runs for: a request, or a persistent channel's connection."""
+
+    def on_cancel(self, watcher: Callable[[], object]) -> object: ...
+
 
 Finished = Callable[[Any, BaseException | None], None]
 
 _loop = asyncio.new_event_loop()
 _tasks: set[asyncio.Task[None]] = set()  # The loop itself holds tasks only weakly.
-_arrivals: deque[tuple[Awaitable[object], Request, Finished]] = deque()
+_arrivals: deque[tuple[Awaitable[object], Owner, Finished]] = deque()
 _woken = False
 
 
-def run(awaitable: Awaitable[object], request: Request, finished: Finished) -> None:
-    """Await something for a request, and pass its value or error to `finished`."""
+def run(awaitable: Awaitable[object], owner: Owner, finished: Finished) -> None:
+    """Await something for its owner, and pass its value or error to `finished`."""
     global _woken
-    _arrivals.append((awaitable, request, finished))
+    _arrivals.append((awaitable, owner, finished))
     if not _woken:  # Waking the loop is a system call, so a burst of calls shares one.
         _woken = True
         _loop.call_soon_threadsafe(_start_arrivals)
@@ -36,11 +40,11 @@ def _start_arrivals() -> None:
         _start(*_arrivals.popleft())
 
 
-def _start(awaitable: Awaitable[object], request: Request, finished: Finished) -> None:
+def _start(awaitable: Awaitable[object], owner: Owner, finished: Finished) -> None:
     task = _loop.create_task(_watch(awaitable, finished))
     _tasks.add(task)
     task.add_done_callback(_tasks.discard)
-    request.on_cancel(partial(_loop.call_soon_threadsafe, task.cancel))
+    owner.on_cancel(partial(_loop.call_soon_threadsafe, task.cancel))
 
 
 async def _watch(awaitable: Awaitable[object], finished: Finished) -> None:

@@ -1,0 +1,98 @@
+import { assertFunction, method, Registry, type Capability, type MaybePromise } from "../capability.js";
+import { Context, wireContext } from "../context.js";
+import { ErrorCode, ProtocolError } from "../errors.js";
+import { wireBase64 } from "../http.js";
+import { t } from "../schema.js";
+import { Stream } from "../stream.js";
+
+/** The handlers of a stream, which run one at a time. `State` is dropped when either end stops it. */
+export interface RealtimeProvider<State = void> {
+  /** Gives a new stream's state, or throws to refuse it. */
+  start?(stream: Stream): MaybePromise<State>;
+  audio(data: Buffer, stream: Stream, state: State): unknown;
+  /** Without this, the provider accepts no text. */
+  text?(text: string, stream: Stream, state: State): unknown;
+  /** Is told that the gateway has stopped a stream. `stream.stop()` does not call it. */
+  stop?(reason: string | undefined, stream: Stream, state: State): unknown;
+}
+
+interface Open {
+  provider: RealtimeProvider<unknown>;
+  stream: Stream;
+  state: unknown;
+  life: AbortController;
+}
+
+const startParams = t.object({
+  name: t.string(),
+  stream: t.string(),
+  options: t.record().default({}),
+  ctx: wireContext,
+});
+const audioParams = t.object({ stream: t.string(), data: wireBase64 });
+const textParams = t.object({ stream: t.string(), text: t.string() });
+const stopParams = t.object({ stream: t.string(), reason: t.string().optional() });
+
+export class Realtime implements Capability {
+  readonly #providers = new Registry<RealtimeProvider<unknown>>("realtime provider");
+  readonly #open = new Map<string, Open>();
+
+  readonly methods = {
+    "realtime/start": method(startParams, async ({ name, stream: id, options, ctx }, invocation) => {
+      const provider = this.#providers.get(name);
+      if (this.#open.has(id)) throw refusal(`The stream '${id}' is open already.`);
+      const life = new AbortController();
+      life.signal.addEventListener("abort", () => this.#open.delete(id));
+      invocation.call.signal.addEventListener("abort", () => life.abort());
+      const { requests } = invocation.connection;
+      const stream = new Stream(id, options, new Context(invocation, ctx), requests, life);
+      try {
+        const state = await provider.start?.(stream);
+        if (!life.signal.aborted) this.#open.set(id, { provider, stream, state, life });
+        return {};
+      } catch (error) {
+        life.abort();
+        throw error;
+      }
+    }),
+
+    "realtime/audio": method(audioParams, async ({ stream: id, data }) => {
+      const { provider, stream, state } = this.#find(id);
+      await provider.audio(Buffer.from(data, "base64"), stream, state);
+      return {};
+    }),
+
+    "realtime/text": method(textParams, async ({ stream: id, text }) => {
+      const { provider, stream, state } = this.#find(id);
+      if (!provider.text) throw refusal("This provider accepts no text.");
+      await provider.text(text, stream, state);
+      return {};
+    }),
+
+    "realtime/stop": method(stopParams, async ({ stream: id, reason }) => {
+      const open = this.#open.get(id);
+      open?.life.abort();
+      await open?.provider.stop?.(reason, open.stream, open.state);
+      return {};
+    }),
+  };
+
+  add(name: string, provider: RealtimeProvider<unknown>): void {
+    assertFunction(`audio of realtime provider '${name}'`, Reflect.get(provider, "audio"));
+    this.#providers.add(name, provider);
+  }
+
+  declare(): unknown[] {
+    return this.#providers.map((name, provider) => ({ name, accepts_text: provider.text ? true : undefined }));
+  }
+
+  #find(id: string): Open {
+    const open = this.#open.get(id);
+    if (!open) throw refusal(`The stream '${id}' is not open.`);
+    return open;
+  }
+}
+
+function refusal(message: string): ProtocolError {
+  return new ProtocolError(ErrorCode.invalidParams, message);
+}

@@ -1,0 +1,49 @@
+/** What a channel has heard, and its form on the wire. */
+
+import { PluginError, preview } from "./errors.js";
+import type { JsonObject } from "./wire/json.js";
+
+type Id = string | number | bigint;
+
+export interface InboundMessage {
+  /** The platform's id for the message, by which the gateway drops repeats. */
+  id: Id;
+  /** The conversation, which a reply goes to. */
+  from: Id;
+  text: string;
+  /** The person, where that is not the conversation. */
+  sender?: Id;
+}
+
+export interface Inbound {
+  messages?: readonly InboundMessage[];
+  /** Conversations that a human has taken over. */
+  paused?: readonly Id[];
+}
+
+/** `demand` starts the error for a value of the wrong shape. */
+export function toWireInbound(demand: string, heard: readonly InboundMessage[] | Inbound) {
+  const { messages, paused } = (Array.isArray(heard) ? { messages: heard } : (heard ?? {})) as Inbound;
+  if (!messages && !paused) throw new PluginError(`${demand} a list of messages, not ${preview(heard)}.`);
+  return {
+    messages: messages?.length ? messages.map(toWireMessage) : undefined,
+    paused: paused?.length ? paused.map((id) => toWireId("A paused conversation", id)) : undefined,
+  };
+}
+
+function toWireMessage({ id, from, text, sender }: InboundMessage): JsonObject {
+  if (typeof text !== "string")
+    throw new PluginError(`A message's text must be a string, not ${preview(text)}.`);
+  return {
+    id: toWireId("A message's id", id),
+    from: toWireId("A message's from", from),
+    text,
+    sender: sender == null ? undefined : toWireId("A message's sender", sender),
+  };
+}
+
+function toWireId(what: string, id: Id): string {
+  if (typeof id === "string" || typeof id === "bigint" || Number.isSafeInteger(id)) return String(id);
+  const hint = Number.isInteger(id) ? " It may have been rounded: read the body with request.json()." : "";
+  throw new PluginError(`${what} must be a string or an exact integer, not ${preview(id)}.${hint}`);
+}
