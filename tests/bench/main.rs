@@ -1,6 +1,7 @@
 //! `bench [NAME…]` runs the named benchmarks, or all, and prints Markdown tables. In each, the cases take
 //! turns, so that a drift in the machine's speed hits all alike, and every reply is checked.
 
+mod acks;
 mod instant_model;
 mod report;
 mod starts;
@@ -12,8 +13,11 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 
 type Run = fn() -> LocalBoxFuture<'static, ()>;
 
-const BENCHMARKS: &[(&str, Run)] =
-    &[("starts", || starts::run().boxed_local()), ("turns", || turns::run().boxed_local())];
+const BENCHMARKS: &[(&str, Run)] = &[
+    ("starts", || starts::run().boxed_local()),
+    ("turns", || turns::run().boxed_local()),
+    ("acks", || acks::run().boxed_local()),
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {

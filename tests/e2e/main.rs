@@ -7,6 +7,7 @@ mod operator;
 mod readme;
 mod redaction;
 mod resources;
+mod routes;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scan;

@@ -1,6 +1,9 @@
 //! No accepted message is lost.
 
+mod crashes;
 mod inbox;
 mod outbox;
+mod persistent;
+mod sending;
 mod standard_webhooks;
 mod webhooks;

@@ -1,0 +1,76 @@
+//! Channels that listen by themselves.
+
+use gateway_tests::{Scene, assert_says, until};
+use serde_json::{Value, json};
+
+/// Hears the same message at each start, and also tries it on a connection that is not its own.
+const LISTENER: &str = r#"
+    import os, time
+    def note(name, value):
+        with open(os.path.expanduser(f"~/{name}.jsonl"), "a") as notes:
+            notes.write(json.dumps(value) + "\n")
+
+    def send(**message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+    for request in map(json.loads, sys.stdin):
+        method, params = request.get("method"), request.get("params") or {}
+        if method is None:
+            note("answers", [request["id"], "result" in request])
+        elif method == "channel/start" and params["config"].get("key") == "wrong":
+            send(id=request["id"], error={"code": -32000, "message": "the key is wrong"})
+        elif "id" in request:
+            if method == "channel/stop":
+                time.sleep(0.3)
+            if method in ("channel/start", "channel/stop"):
+                note("life", [method, os.getpid()])
+            if method == "channel/deliver":
+                note("sent", params["text"])
+            send(id=request["id"], result=greeting if method == "initialize" else {})
+            for name in ["radio", "main"] * (method == "channel/start"):
+                messages = [{"id": "1", "from": "ada", "text": "hi"}]
+                send(id=name, method="host/inbound", params={"connection": name, "messages": messages})
+"#;
+
+#[tokio::test]
+async fn one_process_listens_at_a_time_through_crashes_reloads_and_changes() {
+    let scene = Scene::new(&["chat"]).await;
+    scene.bare_plugin(
+        "radio",
+        json!({"channels": [{"name": "radio", "features": ["persistent"]}]}),
+        LISTENER,
+    );
+    let configure = |key| {
+        scene.config(&format!(
+            "plugins.radio.scan = 'warn'\nconnections.radio = {{ provider = 'radio', config.key = '{key}' }}"
+        ))
+    };
+    let server = configure("right").home.serve().await;
+    let answers = scene.wait_for_notes("radio", "answers", 2).await;
+    assert!(answers.contains(&json!(["radio", true])) && answers.contains(&json!(["main", false])));
+    assert_eq!(scene.wait_for_notes("radio", "sent", 1).await, ["re: hi"]);
+
+    scene.crash("radio").await;
+    scene.wait_for_notes("radio", "life", 2).await;
+    scene.home.ok(&["plugin", "reload", "radio"]).await;
+    let life = scene.wait_for_notes("radio", "life", 4).await;
+    let [first, second, third] = [0, 1, 3].map(|at| &life[at][1]);
+    let (start, stop) = ("channel/start", "channel/stop");
+    assert_eq!(json!(life), json!([[start, first], [start, second], [stop, second], [start, third]]));
+    assert!(first != second && second != third);
+
+    let trouble = async || -> Value {
+        let connections = scene.home.json(&["connection", "list"]).await;
+        connections.as_array().unwrap().iter().find(|it| it["name"] == "radio").unwrap()["error"].clone()
+    };
+    configure("wrong");
+    until("the fault to show", async || trouble().await.is_string()).await;
+    assert_says(trouble().await.as_str().unwrap(), &["not listening", "the key is wrong"]);
+    configure("mended");
+    until("it to listen again", async || scene.notes("radio", "life").last().unwrap()[0] == start).await;
+    until("the fault to go", async || trouble().await.is_null()).await;
+
+    server.stop().await;
+    assert_eq!(scene.notes("radio", "life").last().unwrap(), &json!([stop, third]));
+    assert_eq!(scene.notes("radio", "sent"), ["re: hi"]);
+}
