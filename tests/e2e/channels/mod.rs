@@ -5,5 +5,7 @@ mod inbox;
 mod outbox;
 mod persistent;
 mod sending;
+mod slack;
 mod standard_webhooks;
 mod webhooks;
+mod whatsapp;

@@ -1,6 +1,8 @@
 //! Stand-ins for the messaging platforms. Each enforces its platform's rules, so a wrong request fails.
 
+pub mod slack;
 mod stand_in;
 pub mod webhook;
+pub mod whatsapp;
 
 pub use self::stand_in::{StandIn, unix_seconds};

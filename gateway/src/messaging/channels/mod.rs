@@ -4,7 +4,9 @@
 mod api;
 mod fields;
 mod signature;
+mod slack;
 mod webhook;
+mod whatsapp;
 
 use std::sync::Arc;
 
@@ -22,7 +24,7 @@ use crate::{
 };
 
 pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>) {
-    let platforms: [&dyn Platform; 1] = [&webhook::Webhook];
+    let platforms: [&dyn Platform; 3] = [&slack::Slack, &webhook::Webhook, &whatsapp::WhatsApp];
     for platform in platforms {
         builtins.channels.push(Arc::new(Builtin {
             spec: platform.spec(),

@@ -1,0 +1,171 @@
+//! Slack: it signs its posts, and its Web API refuses what breaks a limit or would ping someone.
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    extract::{Path, State},
+    http::{HeaderMap, StatusCode},
+    routing::post,
+};
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::stand_in::{Ledger, Shared, StandIn, all_differ, list_within, require, text_within, unix_seconds};
+use crate::{Answer, Server, signature};
+
+pub const SECRET: &str = "slack-signing-secret";
+pub const TOKEN: &str = "xoxb-stand-in";
+
+/// Records each message, and each shared file with its `filename` and `content` under `file`.
+pub async fn start() -> StandIn {
+    StandIn::serve(Router::new().route("/api/{method}", post(call)).route("/upload/{id}", post(upload))).await
+}
+
+/// The lines of config for a connection.
+pub fn config(name: &str, slack: &StandIn) -> String {
+    format!(
+        "connections.{name}.provider = 'slack'
+        connections.{name}.config.signing_secret = '{SECRET}'
+        connections.{name}.config.bot_token = '{TOKEN}'
+        connections.{name}.config.base_url = '{}/api'\n",
+        slack.url
+    )
+}
+
+/// Sends an event, which must be acknowledged. The bot is `UBOT`.
+pub async fn event(server: &Server, connection: &str, event: Value) {
+    let authorizations = json!([{"user_id": "UBOT", "is_bot": true}]);
+    let body = json!({"type": "event_callback", "event": event, "authorizations": authorizations});
+    let answer = send(server, connection, SECRET, unix_seconds(), body.to_string()).await;
+    assert_eq!(answer.status, 200, "{answer:?}");
+}
+
+/// Clicks a button of a message that was delivered.
+pub async fn click(server: &Server, connection: &str, user: &str, message: &Value, button: &Value) {
+    let payload = json!({
+        "type": "block_actions",
+        "user": {"id": user},
+        "channel": {"id": message["channel"]},
+        "message": {"ts": "9.1", "thread_ts": message["thread_ts"]},
+        "actions": [{"action_id": button["action_id"], "value": button["value"], "action_ts": "9.2"}],
+    });
+    let form = Url::parse_with_params("form:", [("payload", payload.to_string())]).unwrap();
+    let answer = send(server, connection, SECRET, unix_seconds(), form.query().unwrap().into()).await;
+    assert_eq!(answer.status, 200, "{answer:?}");
+}
+
+pub async fn send(server: &Server, connection: &str, secret: &str, timestamp: u64, body: String) -> Answer {
+    let signature = signature(secret, format!("v0:{timestamp}:{body}").as_bytes());
+    let request = (server.client.post(format!("{}/webhooks/default/slack/{connection}", server.url)))
+        .header("x-slack-request-timestamp", timestamp)
+        .header("x-slack-signature", format!("v0={signature}"));
+    Answer::to(request.body(body)).await
+}
+
+async fn call(
+    State(ledger): State<Shared>,
+    Path(method): Path<String>,
+    headers: HeaderMap,
+    body: String,
+) -> Json<Value> {
+    let mut ledger = ledger.lock();
+    let verdict = answer(&mut ledger, &method, &headers, &body);
+    Json(ledger.judged(verdict).unwrap_or_else(|fault| json!({"ok": false, "error": fault})))
+}
+
+fn answer(ledger: &mut Ledger, method: &str, headers: &HeaderMap, body: &str) -> Result<Value, String> {
+    let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    require(header("authorization") == format!("Bearer {TOKEN}"), "invalid_auth")?;
+    let mut arguments: Value = match (method, header("content-type")) {
+        (_, "application/x-www-form-urlencoded") => {
+            Url::parse(&format!("form:?{body}")).unwrap().query_pairs().collect()
+        }
+        ("files.getUploadURLExternal", _) => return Err("this method takes only a form".into()),
+        (_, "application/json; charset=utf-8") => serde_json::from_str(body).map_err(|_| "invalid_json")?,
+        _ => return Err("invalid_post_type".into()),
+    };
+    match method {
+        "chat.postMessage" => check_message(&arguments)?,
+        "files.getUploadURLExternal" => {
+            text_within(&arguments["filename"], 255, "a file's name")?;
+            let id = ledger.files.len().to_string();
+            ledger.files.push(arguments);
+            return Ok(
+                json!({"ok": true, "upload_url": format!("{}/upload/{id}", ledger.url), "file_id": id}),
+            );
+        }
+        "files.completeUploadExternal" => {
+            check_channel(&arguments["channel_id"])?;
+            if let Some(comment) = arguments.get("initial_comment") {
+                check_markup(comment, 4000, true)?;
+            }
+            let id = arguments["files"][0]["id"].as_str().and_then(|id| id.parse::<usize>().ok());
+            let file = id.and_then(|id| ledger.files.get(id)).filter(|file| file["content"].is_string());
+            arguments["file"] = file.ok_or("file_not_found")?.clone();
+        }
+        _ => return Err("unknown_method".into()),
+    }
+    ledger.accepted.push(arguments);
+    Ok(json!({"ok": true}))
+}
+
+async fn upload(State(ledger): State<Shared>, Path(id): Path<usize>, body: Bytes) -> StatusCode {
+    let mut ledger = ledger.lock();
+    let verdict = require(
+        ledger.files[id]["length"].as_str() == Some(&body.len().to_string()),
+        "the length must be as announced",
+    );
+    ledger.files[id]["content"] = String::from_utf8_lossy(&body).into();
+    ledger.judged(verdict).map_or(StatusCode::BAD_REQUEST, |()| StatusCode::OK)
+}
+
+fn check_channel(id: &Value) -> Result<(), String> {
+    require(text_within(id, 20, "a channel")?.chars().all(char::is_alphanumeric), "channel_not_found")
+}
+
+fn check_message(message: &Value) -> Result<(), String> {
+    check_channel(&message["channel"])?;
+    require(message.get("thread_ts").is_none_or(Value::is_string), "invalid_thread_ts")?;
+    check_markup(&message["text"], 4000, message["link_names"] == true || message["parse"] == "full")?;
+    let Some(blocks) = message.get("blocks") else { return Ok(()) };
+    let blocks = list_within(blocks, 50, "blocks")?;
+    require(blocks.iter().filter(|block| block["type"] == "table").count() <= 1, "only_one_table_allowed")?;
+    blocks.iter().try_for_each(check_block)
+}
+
+fn check_block(block: &Value) -> Result<(), String> {
+    let check_text = |text: &Value, limit| check_markup(&text["text"], limit, text["type"] != "plain_text");
+    match block["type"].as_str() {
+        Some("section") => check_text(&block["text"], 3000),
+        Some("actions") => {
+            let buttons = list_within(&block["elements"], 25, "buttons")?;
+            require(all_differ(buttons, "/action_id"), "action ids must differ")?;
+            buttons.iter().try_for_each(|button| {
+                text_within(&button["action_id"], 255, "an action id")?;
+                text_within(&button["value"], 2000, "a value")?;
+                check_text(&button["text"], 75)
+            })
+        }
+        Some("table") => {
+            let (rows, mut characters) = (list_within(&block["rows"], 100, "rows")?, 0);
+            for row in rows {
+                let cells = list_within(row, 20, "cells")?;
+                require(cells.len() == rows[0].as_array().unwrap().len(), "rows must be equally long")?;
+                for cell in cells {
+                    require(cell["type"] == "raw_text", "a cell must be raw text")?;
+                    characters += text_within(&cell["text"], 10_000, "a cell")?.chars().count();
+                }
+            }
+            require(characters <= 10_000, "a table must have at most 10,000 characters")
+        }
+        _ => Err("invalid_blocks".into()),
+    }
+}
+
+fn check_markup(text: &Value, limit: usize, links_names: bool) -> Result<(), String> {
+    let text = text_within(text, limit, "a text")?;
+    let is_escape = |rest: &str| ["amp;", "lt;", "gt;"].iter().any(|name| rest.starts_with(name));
+    require(!text.contains(['<', '>']) && text.split('&').skip(1).all(is_escape), "a text must be escaped")?;
+    let has_name = ["@channel", "@here", "@everyone"].iter().any(|name| text.contains(name));
+    require(!(links_names && has_name), "a text must ping nobody")
+}
