@@ -10,6 +10,10 @@ export default defineConfig(
     languageOptions: { globals: globals.node },
     rules: { eqeqeq: ["error", "always", { null: "ignore" }], "prefer-const": "error" },
   },
+  {
+    files: ["gateway/src/http/realtime/microphone/*.js"],
+    languageOptions: { globals: { ...globals.browser, ...globals.audioWorklet } },
+  },
   { files: ["**/*.{ts,mts,cts}"], extends: [typescript.configs.strict] },
   {
     files: ["sdk-node/src/**/*.ts", "examples/**/*.ts"],

@@ -13,7 +13,10 @@ use crate::{Notification, Peer, Request, RpcError, messages::Progress};
 
 /// What one end of a connection answers. A later handler of a method replaces the earlier one.
 #[derive(Clone)]
-pub struct Methods(RpcModule<()>);
+pub struct Methods {
+    table: RpcModule<()>,
+    in_order: Vec<&'static str>,
+}
 
 /// The request that a handler is serving.
 #[derive(Clone)]
@@ -33,7 +36,7 @@ impl Incoming {
 
 impl Default for Methods {
     fn default() -> Self {
-        Self(RpcModule::new(()))
+        Self { table: RpcModule::new(()), in_order: Vec::new() }
     }
 }
 
@@ -46,8 +49,9 @@ impl Methods {
         Fut: Future<Output = Result<R::Reply, RpcError>> + Send,
     {
         let handler = Arc::new(handler);
-        self.0.remove_method(R::METHOD);
-        let registered = self.0.register_async_method(R::METHOD, move |params, _, mut extensions| {
+        self.table.remove_method(R::METHOD);
+        self.in_order.retain(|method| *method != R::METHOD);
+        let registered = self.table.register_async_method(R::METHOD, move |params, _, mut extensions| {
             let handler = handler.clone();
             async move {
                 let incoming = extensions.remove().expect("`answer` attaches the request");
@@ -58,20 +62,37 @@ impl Methods {
         self
     }
 
+    /// Like [`Methods::on`], but each handler runs up to its first wait before the next line is read.
+    /// So that much of it happens in the order sent, and must not block.
+    pub fn on_in_order<R, F, Fut>(&mut self, handler: F) -> &mut Self
+    where
+        R: Request,
+        F: Fn(R, Incoming) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R::Reply, RpcError>> + Send,
+    {
+        self.on(handler).in_order.push(R::METHOD);
+        self
+    }
+
     /// Takes the notification `N`. Handlers run in the order sent, and must not block.
     pub fn on_notification<N: Notification>(
         &mut self,
         handler: impl Fn(N) + Send + Sync + 'static,
     ) -> &mut Self {
-        self.0.remove_method(N::METHOD);
-        let registered = self.0.register_method(N::METHOD, move |params, _, _| parse(&params).map(&handler));
+        self.table.remove_method(N::METHOD);
+        let registered =
+            self.table.register_method(N::METHOD, move |params, _, _| parse(&params).map(&handler));
         registered.expect("the name was just freed");
         self
     }
 
+    pub(crate) fn is_in_order(&self, method: &str) -> bool {
+        self.in_order.contains(&method)
+    }
+
     /// Delivers a notification; false if its parameters did not fit.
     pub(crate) fn deliver(&self, method: &str, params: Option<&RawValue>) -> bool {
-        let Some(MethodCallback::Sync(callback)) = self.0.method(method) else { return true };
+        let Some(MethodCallback::Sync(callback)) = self.table.method(method) else { return true };
         callback(Id::Null, Params::new(params.map(RawValue::get)), usize::MAX, Extensions::new()).is_success()
     }
 
@@ -82,7 +103,7 @@ impl Methods {
         params: Option<&RawValue>,
         incoming: Incoming,
     ) -> BoxFuture<'static, Result<Box<RawValue>, RpcError>> {
-        let Some(MethodCallback::Async(callback)) = self.0.method(method) else {
+        let Some(MethodCallback::Async(callback)) = self.table.method(method) else {
             let error = RpcError::new(RpcError::METHOD_NOT_FOUND, format!("there is no method `{method}`"));
             return std::future::ready(Err(error)).boxed();
         };

@@ -5,6 +5,7 @@ mod acks;
 mod instant_model;
 mod report;
 mod starts;
+mod streams;
 mod turns;
 
 use std::{env, process::ExitCode};
@@ -17,6 +18,7 @@ const BENCHMARKS: &[(&str, Run)] = &[
     ("starts", || starts::run().boxed_local()),
     ("turns", || turns::run().boxed_local()),
     ("acks", || acks::run().boxed_local()),
+    ("streams", || streams::run().boxed_local()),
 ];
 
 #[tokio::main(flavor = "current_thread")]

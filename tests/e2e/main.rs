@@ -5,6 +5,7 @@ mod guards;
 mod network;
 mod operator;
 mod readme;
+mod realtime;
 mod redaction;
 mod resources;
 mod routes;

@@ -79,8 +79,11 @@ impl Scene {
     /// Installs a plugin without an SDK. For requests other than `initialize`, `code` defines `answer(params)`.
     pub fn bare_plugin(&self, name: &str, capabilities: Value, code: &str) -> &Self {
         let greeting = json!({"protocol_version": 1, "capabilities": capabilities});
-        let script =
-            format!("import json, re, sys\ngreeting = {greeting}\n{}{}", dedent(code), dedent(BARE_LOOP));
+        let script = format!(
+            "import json, re, sys\ngreeting = json.loads(r'''{greeting}''')\n{}{}",
+            dedent(code),
+            dedent(BARE_LOOP)
+        );
         let manifest = json!({"name": name, "command": ["python3", "main.py"]});
         self.home.write(&format!("plugins/{name}/main.py"), script);
         self.home.write(&format!("plugins/{name}/manifest.json"), manifest.to_string());

@@ -45,6 +45,7 @@ impl Gateway {
         let messaging =
             Arc::new(Messaging::new(settings.clone(), store.clone(), dispatcher.clone(), sessions.clone()));
         host.answer_with(vec![
+            Box::new(dispatcher.streams.clone()),
             Box::new(Answers { dispatcher: Arc::downgrade(&dispatcher), store: store.clone() }),
             Box::new(Inbox(Arc::downgrade(&messaging))),
         ]);
@@ -61,6 +62,7 @@ impl Gateway {
     }
 
     pub async fn close(&self) {
+        self.dispatcher.streams.close().await;
         _ = tokio::time::timeout(self.settings.get().limits.hook.0, self.dispatcher.flush_observers()).await;
         self.host.stop().await;
         self.store.close().await;

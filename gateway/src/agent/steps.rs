@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use gateway_protocol::messages::{ChatMessage, ChatToolCall, Role, RunEvent, Slot, Stage};
+use gateway_protocol::messages::{ChatMessage, ChatToolCall, Role, RunEvent, Slot};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -37,9 +37,7 @@ pub struct Steps<'a> {
 
 /// A user's text, as the model may see it.
 pub async fn admit(text: &str, dispatcher: &Dispatcher, caller: &Caller) -> Result<ChatMessage> {
-    let text = dispatcher.tables().on_message(text.into(), caller).await?;
-    let text = dispatcher.run_hooks(Stage::Inbound, text, caller).await?;
-    Ok(ChatMessage::new(Role::User, caller.mask(text)))
+    Ok(ChatMessage::new(Role::User, dispatcher.take_in(text.into(), caller).await?))
 }
 
 impl Steps<'_> {

@@ -51,6 +51,13 @@ pub struct Limits {
     pub keep_messages: Period,
     pub keep_sessions: Period,
     pub keep_history: NonZeroU32,
+
+    pub realtime: Period,
+    pub streams: NonZeroU32,
+    pub stream_message: Size,
+    pub stream_window: Size,
+    pub stream_stall: Period,
+    pub socket_silence: Period,
 }
 
 impl Default for Limits {
@@ -101,6 +108,15 @@ impl Default for Limits {
             keep_messages: Period::days(8),
             keep_sessions: Period::days(90),
             keep_history: count(10_000),
+
+            realtime: Period::secs(60),
+            // No more than `in_flight`, so that streams which are held up cannot starve the others.
+            streams: count(256),
+            stream_message: Size::kib(256),
+            stream_window: Size::mib(1),
+            stream_stall: Period::secs(30),
+            // A browser lets a hidden tab send its heartbeat only once a minute.
+            socket_silence: Period::secs(90),
         }
     }
 }

@@ -19,6 +19,7 @@ mod observer;
 mod origin;
 mod parcel;
 mod policy;
+mod realtime;
 mod redactions;
 mod route;
 mod running;
@@ -30,6 +31,7 @@ mod taint;
 mod tool;
 mod usage;
 mod warnings;
+mod way_in;
 mod way_out;
 
 use std::{
@@ -52,6 +54,7 @@ pub use self::{
     origin::Origin,
     parcel::Parcel,
     policy::Policy,
+    realtime::{Said, Stream, Streams},
     running::{HarnessCall, Joining, Receipt, Running, ToolRelay},
     sending::Outbox,
     session::{Session, Sessions},
@@ -74,6 +77,7 @@ pub struct Dispatcher {
     pub host: Arc<Host>,
     pub settings: Arc<Settings>,
     pub store: Store,
+    pub streams: Streams,
     builtins: Builtins,
     cached: ArcSwapOption<Tables>,
     event_senders: TaskTracker,
@@ -106,6 +110,7 @@ pub struct Tables {
     models: HashMap<String, Arc<dyn Model>>,
     routes: route::Routes,
     slots: slot::Occupants,
+    realtime: HashMap<String, realtime::Provider>,
     clashes: Vec<String>,
 }
 
@@ -115,6 +120,7 @@ impl Dispatcher {
             host,
             settings,
             store,
+            streams: Streams::default(),
             builtins,
             cached: ArcSwapOption::empty(),
             event_senders: TaskTracker::new(),
@@ -142,6 +148,7 @@ impl Dispatcher {
             models: model::table(&registry, &config, &self.builtins),
             routes: route::table(&registry, &config),
             slots: slot::table(&registry, &config),
+            realtime: realtime::table(&registry, &config),
             clashes: warnings::clashes(&registry, &self.builtins),
             registry,
             config,
@@ -185,7 +192,11 @@ impl Tables {
         candidates.find_map(|entry| entry.plugin.outage()).unwrap_or_else(|| {
             let hint = Some(did_you_mean(name, self.names(kind))).filter(|hint| !hint.is_empty());
             let hint = hint.unwrap_or("; `gateway plugin list` shows what is provided".into());
-            let kind = if kind == Kind::Model { "model API".into() } else { kind.to_string() };
+            let kind = match kind {
+                Kind::Model => "model API".into(),
+                Kind::Realtime => "realtime provider".into(),
+                _ => kind.to_string(),
+            };
             Error::not_found(format!("there is no {kind} `{}`{hint}", crate::text::clip(name, 200)))
         })
     }
@@ -198,6 +209,7 @@ impl Tables {
             Kind::Channel => self.channels.keys().map(String::as_str).collect(),
             Kind::Model => self.models.keys().map(String::as_str).collect(),
             Kind::Route => self.routes.keys().map(String::as_str).collect(),
+            Kind::Realtime => self.realtime.keys().map(String::as_str).collect(),
             Kind::Slot => self.slots.keys().map(|(_, name)| name.as_str()).collect(),
             _ => Vec::new(),
         }

@@ -5,6 +5,7 @@ mod agents;
 mod body;
 mod errors;
 mod openai;
+mod realtime;
 mod relayed;
 mod routes;
 mod rpc;
@@ -32,6 +33,7 @@ use crate::{
 pub fn router(gateway: Arc<Gateway>, address: SocketAddr) -> Result<Router> {
     let access = Access::new(gateway.settings.clone(), address)?;
     let operations = admin::rpc_module(gateway.clone()).into();
+    let realtime = realtime::routes(access.clone());
     let guarded = Router::new()
         .route("/v1/tools", get(tools::list))
         .route("/v1/tools/{name}", post(tools::call))
@@ -45,7 +47,12 @@ pub fn router(gateway: Arc<Gateway>, address: SocketAddr) -> Result<Router> {
         .route("/readyz", get(ready))
         .route("/plugin-routes/{*path}", any(routes::call))
         .route("/webhooks/{project}/{provider}/{connection}", get(webhooks::verify).post(webhooks::receive));
-    Ok(guarded.merge(open).fallback(no_route).method_not_allowed_fallback(wrong_method).with_state(gateway))
+    Ok(guarded
+        .merge(realtime)
+        .merge(open)
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(gateway))
 }
 
 async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str> {

@@ -1,19 +1,29 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use axum::Router;
-use hyper::server::conn::http1;
+use axum::{Router, http::Request};
+use hyper::{body::Incoming, server::conn::http1};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{
+    net::TcpListener,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::util::MapRequest;
 
 use crate::config::Limits;
 
 /// Also how long an idle connection is kept. Load balancers expect more than a minute.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// A connection's share of `limits.sockets`. Each request has it, so that a WebSocket can keep it.
+#[derive(Clone)]
+pub struct Place {
+    _permit: Arc<OwnedSemaphorePermit>,
+}
 
 /// Serves until `stopping`, and then until the requests under way are answered.
 pub async fn serve(listener: TcpListener, router: Router, limits: &Limits, stopping: &CancellationToken) {
@@ -30,11 +40,17 @@ pub async fn serve(listener: TcpListener, router: Router, limits: &Limits, stopp
             }
         };
         _ = socket.set_nodelay(true);
-        let (service, stopping) = (TowerToHyperService::new(router.clone()), stopping.child_token());
+        let place = Place { _permit: Arc::new(place.expect("the semaphore is never closed")) };
+        let routes = MapRequest::new(router.clone(), move |mut request: Request<Incoming>| {
+            request.extensions_mut().insert(place.clone());
+            request
+        });
+        let (service, stopping) = (TowerToHyperService::new(routes), stopping.child_token());
         connections.spawn(async move {
             let mut builder = http1::Builder::new();
             builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-            let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+            let mut connection =
+                pin!(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
             tokio::select! {
                 biased;
                 _ = &mut connection => {}
@@ -43,7 +59,6 @@ pub async fn serve(listener: TcpListener, router: Router, limits: &Limits, stopp
                     _ = connection.await;
                 }
             }
-            drop(place);
         });
     }
     drop(listener);

@@ -2,10 +2,13 @@
 
 use std::io;
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    task::coop::unconstrained,
+};
 use tokio_util::{codec::FramedRead, sync::CancellationToken};
 
 use super::{
@@ -45,11 +48,13 @@ impl Peer {
         methods: &Methods,
         on_junk: impl Fn(&str),
     ) -> Ended {
+        // A flood of input uses up the task's budget each time, and would leave the writer none.
+        let writing = unconstrained(self.write(output));
         tokio::select! {
             biased;
             ended = self.read(input, methods, on_junk) => ended,
             // Replies may still be on their way when the other end stops listening.
-            _ = async { (self.write(output).await, std::future::pending::<()>().await) } => Ended::Closed,
+            _ = async { (writing.await, std::future::pending::<()>().await) } => Ended::Closed,
         }
     }
 
@@ -154,7 +159,16 @@ impl Peer {
         drop(state);
 
         let incoming = Incoming { id: id.clone(), peer: self.clone(), cancelled: cancelled.clone() };
-        let handler = methods.answer(method, params, incoming);
+        let mut handler = methods.answer(method, params, incoming);
+        if methods.is_in_order(method)
+            && let Some(outcome) = (&mut handler).now_or_never()
+        {
+            if self.0.state.lock().has_room() {
+                self.0.state.lock().serving.remove(&id);
+                return self.answer(raw_id, outcome.as_deref());
+            }
+            handler = std::future::ready(outcome).boxed();
+        }
         let (peer, raw_id) = (self.clone(), raw_id.to_owned());
         tokio::spawn(async move {
             let outcome = tokio::select! {

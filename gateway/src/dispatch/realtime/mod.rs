@@ -1,0 +1,55 @@
+//! Realtime audio: the client names the provider, and a provider that fails stops that one stream.
+
+mod backlog;
+mod stream;
+mod streams;
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+
+pub use self::{stream::Stream, streams::Streams};
+use super::{Caller, Dispatcher, endpoint::Endpoint};
+use crate::{
+    config::Config,
+    error::Result,
+    host::{Lane, Registry},
+    package::Kind,
+};
+
+/// What a stream carries, in either direction.
+pub enum Said {
+    Audio(Bytes),
+    Text(String),
+}
+
+pub(super) struct Provider {
+    name: String,
+    accepts_text: bool,
+    endpoint: Endpoint,
+}
+
+pub(super) fn table(registry: &Registry, config: &Config) -> HashMap<String, Provider> {
+    let mut providers = HashMap::new();
+    for entry in registry.entries() {
+        let specs = entry.capabilities.realtime.iter();
+        for spec in specs.filter(|spec| registry.owns(&entry.plugin, Kind::Realtime, &spec.name)) {
+            let endpoint = Endpoint::new(entry, Lane::Realtime, config.limits.realtime, config);
+            let provider = Provider { name: spec.name.clone(), accepts_text: spec.accepts_text, endpoint };
+            providers.insert(spec.name.clone(), provider);
+        }
+    }
+    providers
+}
+
+impl Dispatcher {
+    /// A stream that the policies allow, and of which the provider knows nothing yet.
+    pub async fn open_stream(self: &Arc<Self>, provider: &str, caller: Caller) -> Result<Stream> {
+        let tables = self.tables_for(&[(Kind::Realtime, provider)]).await;
+        let provider =
+            tables.realtime.get(provider).ok_or_else(|| tables.missing(Kind::Realtime, provider))?;
+        let place = self.streams.take_place(&provider.endpoint.plugin.name, &tables.config.limits)?;
+        self.check_run("", &caller).await?;
+        Stream::new(self.clone(), provider, place, caller).await
+    }
+}

@@ -1,0 +1,14 @@
+//! The one way in: a user's text passes `chat.message` and the inbound hooks, and loses its real values.
+
+use gateway_protocol::messages::Stage;
+
+use super::{Caller, Dispatcher};
+use crate::error::Result;
+
+impl Dispatcher {
+    /// A user's text, as a model or a realtime provider may see it.
+    pub async fn take_in(&self, text: String, caller: &Caller) -> Result<String> {
+        let text = self.tables_for(&[]).await.on_message(text, caller).await?;
+        Ok(caller.mask(self.run_hooks(Stage::Inbound, text, caller).await?))
+    }
+}

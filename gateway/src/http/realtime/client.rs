@@ -1,0 +1,69 @@
+//! The writing half of a socket, which all its topics share.
+
+use std::time::Duration;
+
+use axum::extract::ws::{Message, WebSocket};
+use futures_util::{SinkExt, stream::SplitSink};
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::timeout};
+
+use super::framing::{Address, Framing};
+use crate::error::{Error, Result};
+
+const QUEUED_MESSAGES: usize = 16;
+
+type Sink = SplitSink<WebSocket, Message>;
+
+#[derive(Clone)]
+pub struct Client {
+    pub framing: Framing,
+    queue: mpsc::Sender<Message>,
+}
+
+impl Client {
+    /// The future writes until a close, or until the client is gone or has taken nothing for `patience`.
+    pub fn new(sink: Sink, framing: Framing, patience: Duration) -> (Self, impl Future<Output = ()>) {
+        let (queue, queued) = mpsc::channel(QUEUED_MESSAGES);
+        (Self { framing, queue }, write(sink, queued, patience))
+    }
+
+    /// Waits while the client is behind, and does nothing once it is gone.
+    pub async fn send(&self, message: Message) {
+        _ = self.queue.send(message).await;
+    }
+
+    /// A push without a ref asks for no reply.
+    pub async fn reply(&self, address: &Address, reference: &Value, outcome: Result<()>) {
+        if !reference.is_null() {
+            self.send(self.framing.reply(address, reference, outcome.map_err(refusal))).await;
+        }
+    }
+
+    pub async fn until_gone(&self) {
+        self.queue.closed().await;
+    }
+}
+
+async fn write(mut sink: Sink, mut queued: mpsc::Receiver<Message>, patience: Duration) {
+    while let Some(message) = queued.recv().await {
+        if matches!(message, Message::Close(_)) {
+            // If the client closed first, ours is refused, and closing sends the library's answer to it.
+            _ = timeout(patience, async { (sink.send(message).await, sink.close().await) }).await;
+            return;
+        }
+        let written = if queued.is_empty() {
+            timeout(patience, sink.send(message)).await
+        } else {
+            timeout(patience, sink.feed(message)).await
+        };
+        if !matches!(written, Ok(Ok(()))) {
+            return;
+        }
+    }
+}
+
+fn refusal(error: Error) -> Value {
+    let mut response = json!({"reason": error.to_string(), "code": error.code});
+    error.approval.into_iter().for_each(|id| response["approval"] = id.into());
+    response
+}

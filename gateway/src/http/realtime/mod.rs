@@ -1,0 +1,79 @@
+//! Realtime audio over a WebSocket, as Phoenix channels.
+
+mod client;
+mod framing;
+mod microphone;
+mod socket;
+mod topic;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    extract::{Request, State, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
+    http::{HeaderMap, HeaderValue, Uri, header},
+    response::Response,
+    routing::get,
+};
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use tower::{layer::layer_fn, util::MapRequestLayer};
+
+use self::framing::Framing;
+use super::{access::Access, server::Place};
+use crate::{
+    admin::Gateway,
+    error::{Error, Result},
+};
+
+const TOKEN_PROTOCOL: &str = "base64url.bearer.phx.";
+/// The whole buffer is zeroed for each read, and a frame of audio is under a kilobyte.
+const READ_BUFFER_BYTES: usize = 4096;
+
+pub fn routes(access: Arc<Access>) -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/socket/websocket", get(connect))
+        .route_layer(layer_fn(move |route| access.guard(route)))
+        .route_layer(MapRequestLayer::new(with_token_as_header))
+        .merge(microphone::routes())
+}
+
+async fn connect(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(place): Extension<Place>,
+    uri: Uri,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> Result<Response> {
+    let upgrade =
+        upgrade.map_err(|cause| Error::invalid(format!("this route takes a WebSocket: {cause}")))?;
+    let framing = Framing::of_version(parameter(&uri, "vsn").as_deref())?;
+    let max_bytes = gateway.settings.get().limits.stream_message.0;
+    let upgrade = upgrade.max_message_size(max_bytes).max_frame_size(max_bytes);
+    let carrier = gateway.dispatcher.streams.carriers.token();
+    Ok(upgrade.protocols(["phoenix"]).read_buffer_size(READ_BUFFER_BYTES).on_upgrade(async move |socket| {
+        socket::serve(socket, framing, gateway).await;
+        drop((place, carrier));
+    }))
+}
+
+/// A browser cannot set a header on a WebSocket, so the token may come in two other ways.
+fn with_token_as_header(mut request: Request) -> Request {
+    let token = token_in_protocols(request.headers()).or_else(|| parameter(request.uri(), "token"));
+    if let Some(value) = token.and_then(|token| HeaderValue::try_from(format!("Bearer {token}")).ok()) {
+        request.headers_mut().insert(header::AUTHORIZATION, value);
+    }
+    request
+}
+
+/// Despite the prefix, Phoenix's client uses the standard alphabet.
+fn token_in_protocols(headers: &HeaderMap) -> Option<String> {
+    let lists = headers.get_all(header::SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
+    let encoded =
+        lists.flat_map(|list| list.split(',')).find_map(|it| it.trim().strip_prefix(TOKEN_PROTOCOL))?;
+    String::from_utf8(BASE64_STANDARD_NO_PAD.decode(encoded).ok()?).ok()
+}
+
+fn parameter(uri: &Uri, name: &str) -> Option<String> {
+    form_urlencoded::parse(uri.query()?.as_bytes())
+        .find(|(key, _)| key == name)
+        .map(|(_, value)| value.into())
+}

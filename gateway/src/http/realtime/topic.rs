@@ -1,0 +1,194 @@
+//! One join of a topic. It has a task of its own, so that a slow provider holds up nothing else.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use gateway_protocol::messages::{Base64, Object};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    sync::mpsc,
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+use uuid::Uuid;
+
+use super::{
+    client::Client,
+    framing::{Address, Frame, Payload},
+};
+use crate::{
+    admin::Gateway,
+    dispatch::{Said, Stream},
+    error::{Code, Error, Result},
+};
+
+/// Past this many, the socket is not read.
+const QUEUED_PUSHES: usize = 32;
+/// How long a provider has for what a client pushed before it left.
+const PARTING: Duration = Duration::from_secs(2);
+const LEFT: &str = "the client left";
+
+/// The socket's handle. Dropping it leaves the topic.
+pub struct Topic {
+    pub join_ref: Value,
+    pushes: mpsc::Sender<Frame>,
+    left: DropGuard,
+    task: JoinHandle<()>,
+}
+
+struct Joined {
+    gateway: Arc<Gateway>,
+    client: Client,
+    address: Address,
+    left: CancellationToken,
+}
+
+impl Topic {
+    pub const PREFIX: &str = "realtime:";
+
+    /// An `earlier` join of the same topic is closed first.
+    pub fn join(
+        join: Frame,
+        earlier: Option<Self>,
+        client: &Client,
+        gateway: &Arc<Gateway>,
+        tasks: &TaskTracker,
+    ) -> Self {
+        let Frame { mut address, reference, payload, .. } = join;
+        if address.join_ref.is_null() {
+            address.join_ref = reference.clone();
+        }
+        let (join_ref, left) = (address.join_ref.clone(), CancellationToken::new());
+        let joined = Joined { gateway: gateway.clone(), client: client.clone(), address, left: left.clone() };
+        let ((pushes, queued), earlier) = (mpsc::channel(QUEUED_PUSHES), earlier.map(|topic| topic.task));
+        let task = tasks.spawn(async move {
+            if let Some(earlier) = earlier {
+                _ = earlier.await;
+            }
+            joined.run(&reference, payload, queued).await;
+        });
+        Self { join_ref, pushes, left: left.drop_guard(), task }
+    }
+
+    /// Waits for room. The frame comes back if the topic takes no more.
+    pub async fn push(&self, frame: Frame) -> Option<Frame> {
+        self.pushes.send(frame).await.err().map(|refused| refused.0)
+    }
+
+    pub fn leave(&self) {
+        self.left.token().cancel();
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.task.is_finished()
+    }
+}
+
+impl Joined {
+    async fn run(&self, reference: &Value, payload: Payload, mut pushes: mpsc::Receiver<Frame>) {
+        let opened = self.left.run_until_cancelled(Box::pin(self.open(payload))).await;
+        let outcome = match opened.unwrap_or_else(|| Err(Error::new(Code::Stopped, LEFT))) {
+            Ok((stream, options)) => {
+                let conversation = async {
+                    stream.start(options).await?;
+                    self.client.reply(&self.address, reference, Ok(())).await;
+                    tokio::join!(self.carry_in(&stream, &mut pushes), self.carry_out(&stream));
+                    Ok(())
+                };
+                tokio::join!(stream.see_out(), conversation, self.limit_parting(&stream)).1
+            }
+            Err(refusal) => Err(refusal),
+        };
+        match outcome {
+            Ok(()) => self.client.send(self.client.framing.close(&self.address)).await,
+            Err(refusal) => self.client.reply(&self.address, reference, Err(refusal)).await,
+        }
+        pushes.close();
+        while let Some(push) = pushes.recv().await {
+            self.client.reply(&self.address, &push.reference, Err(Error::not_found("unmatched topic"))).await;
+        }
+    }
+
+    async fn open(&self, payload: Payload) -> Result<(Stream, Object)> {
+        let unnamed =
+            || Error::invalid(r#"join with {"provider": NAME}; `gateway plugin list` shows the names"#);
+        let Payload::Json(Value::Object(mut options)) = payload else { return Err(unnamed()) };
+        let Some(Value::String(provider)) = options.shift_remove("provider") else { return Err(unnamed()) };
+        let session = format!("realtime-{}", Uuid::new_v4().simple());
+        let caller =
+            self.gateway.caller(self.address.topic.strip_prefix(Topic::PREFIX), Some(&session)).await?;
+        Ok((self.gateway.dispatcher.open_stream(&provider, caller).await?, options))
+    }
+
+    /// Every push that was queued gets its reply, also after the end.
+    async fn carry_in(&self, stream: &Stream, pushes: &mut mpsc::Receiver<Frame>) {
+        let (mut left, mut ended) = (pin!(self.left.cancelled()), pin!(stream.until_ended()));
+        loop {
+            let push = tokio::select! {
+                biased;
+                () = &mut left, if !pushes.is_closed() => None,
+                () = &mut ended, if !pushes.is_closed() => None,
+                push = pushes.recv() => match push {
+                    None => return stream.stop(LEFT),
+                    push => push,
+                },
+            };
+            let Some(Frame { event, payload, reference, .. }) = push else {
+                pushes.close();
+                continue;
+            };
+            let outcome = async { stream.send(said_in(&event, payload)?).await }.await;
+            self.client.reply(&self.address, &reference, outcome).await;
+        }
+    }
+
+    async fn carry_out(&self, stream: &Stream) {
+        let (framing, to) = (self.client.framing, &self.address);
+        let patience = self.gateway.settings.get().limits.stream_stall;
+        loop {
+            let (message, is_last) = match stream.next().await {
+                Ok(Said::Audio(data)) => (framing.audio(to, data), false),
+                Ok(Said::Text(text)) => (framing.push(to, "text", json!({"text": text})), false),
+                Err(reason) => (framing.push(to, "stopped", json!({"reason": reason})), true),
+            };
+            let mut sending = pin!(self.left.run_until_cancelled(self.client.send(message)));
+            if timeout(patience.0, &mut sending).await.is_err() {
+                stream.stop(&format!("the client read nothing for {patience} (`limits.stream_stall`)"));
+                sending.await;
+            }
+            if is_last {
+                return;
+            }
+        }
+    }
+
+    async fn limit_parting(&self, stream: &Stream) {
+        let overdue = async {
+            self.left.cancelled().await;
+            sleep(PARTING).await;
+        };
+        tokio::select! {
+            biased;
+            () = stream.until_ended() => {}
+            () = overdue => stream.stop(LEFT),
+        }
+    }
+}
+
+fn said_in(event: &str, payload: Payload) -> Result<Said> {
+    let said = match (event, payload) {
+        ("audio", Payload::Binary(data)) => Some(Said::Audio(data)),
+        ("audio", Payload::Json(fields)) => {
+            Base64::deserialize(&fields["data"]).ok().map(|it| Said::Audio(it.0))
+        }
+        ("text", Payload::Json(fields)) => fields["text"].as_str().map(|text| Said::Text(text.into())),
+        _ => None,
+    };
+    said.ok_or_else(|| {
+        Error::invalid(r#"push `audio`, as binary or {"data": BASE64}, or `text`, as {"text": TEXT}"#)
+    })
+}
