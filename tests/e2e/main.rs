@@ -3,6 +3,7 @@
 mod channels;
 mod guards;
 mod network;
+mod oauth;
 mod operator;
 mod readme;
 mod realtime;

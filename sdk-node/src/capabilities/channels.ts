@@ -130,7 +130,7 @@ export class Channels implements Capability {
 
   declare(): unknown[] {
     return this.#channels.map((name, channel) => {
-      const features = FEATURES.filter(([handler]) => channel[handler]).map(([, feature]) => feature);
+      const features = FEATURES.filter(([handler]) => Reflect.get(channel, handler)).map(([, feature]) => feature);
       return {
         name,
         config: channel.config,

@@ -1,5 +1,6 @@
 //! No accepted message is lost.
 
+mod chatwoot;
 mod crashes;
 mod inbox;
 mod outbox;
@@ -7,5 +8,6 @@ mod persistent;
 mod sending;
 mod slack;
 mod standard_webhooks;
+mod telegram;
 mod webhooks;
 mod whatsapp;

@@ -1,7 +1,11 @@
 //! Stand-ins for the messaging platforms. Each enforces its platform's rules, so a wrong request fails.
 
+pub mod chatwoot;
+mod form;
+pub mod oauth;
 pub mod slack;
 mod stand_in;
+pub mod telegram;
 pub mod webhook;
 pub mod whatsapp;
 

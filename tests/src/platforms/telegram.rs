@@ -1,0 +1,164 @@
+//! Telegram's Bot API for one bot: long polling, messages, buttons and documents.
+
+use std::time::Duration;
+
+use axum::{
+    Extension, Json, Router,
+    extract::{FromRequest, Multipart, Path, Request, State},
+    http::StatusCode,
+    routing::post,
+};
+use serde_json::{Value, json};
+use tokio::{sync::watch, time::timeout};
+
+use super::stand_in::{Shared, StandIn, require, text_within};
+use crate::until;
+
+pub const TOKEN: &str = "1234:s3cret-of_the-bot";
+
+pub struct Telegram {
+    /// Records each message and document that is sent.
+    pub api: StandIn,
+    bot: watch::Sender<Bot>,
+}
+
+#[derive(Default)]
+pub struct Bot {
+    pub unconfirmed: Vec<Value>,
+    /// The ids of the clicks that wait for `answerCallbackQuery`.
+    pub unanswered: Vec<Value>,
+    /// While set, a poll that has an offset is held up on its way, and so confirms nothing.
+    pub holds_offsets: bool,
+    pub offsets_held: usize,
+    /// Each is the answer to the next call of its method.
+    pub refusals: Vec<(&'static str, Value)>,
+    last_update: u64,
+    last_poll: u64,
+}
+
+impl Telegram {
+    pub async fn start() -> Self {
+        let bot = watch::Sender::<Bot>::default();
+        let router = Router::new().route(&format!("/bot{TOKEN}/{{method}}"), post(call));
+        Self { api: StandIn::serve(router.layer(Extension(bot.clone()))).await, bot }
+    }
+
+    /// The lines of config for the connection `bot`.
+    pub fn config(&self) -> String {
+        let url = &self.api.url;
+        format!(
+            "plugins.telegram.endpoints = ['{url}']
+            connections.bot.provider = 'telegram'
+            connections.bot.config = {{ token = '{TOKEN}', base_url = '{url}' }}\n"
+        )
+    }
+
+    pub fn push(&self, mut update: Value) {
+        self.change(|bot| {
+            bot.last_update += 1;
+            update["update_id"] = bot.last_update.into();
+            bot.unanswered.extend(update.pointer("/callback_query/id").cloned());
+            bot.unconfirmed.push(update);
+        });
+    }
+
+    /// A person writes in the chat -70.
+    pub fn say(&self, text: &str) {
+        self.push(
+            json!({"message": {"chat": {"id": -70}, "from": {"id": 5, "is_bot": false}, "text": text}}),
+        );
+    }
+
+    pub fn change(&self, change: impl FnOnce(&mut Bot)) {
+        self.bot.send_modify(change);
+    }
+
+    pub async fn until(&self, what: &str, holds: impl Fn(&Bot) -> bool) {
+        until(what, async || holds(&self.bot.borrow())).await;
+    }
+}
+
+pub fn refusal(status: u16, description: &str) -> Value {
+    json!({"ok": false, "error_code": status, "description": description})
+}
+
+async fn call(
+    State(ledger): State<Shared>,
+    Extension(bot): Extension<watch::Sender<Bot>>,
+    Path(method): Path<String>,
+    request: Request,
+) -> (StatusCode, Json<Value>) {
+    let (fields, mut scripted) = (read(&method, request).await, None);
+    bot.send_modify(|bot| scripted = bot.refusals.extract_if(.., |(of, _)| *of == method).next());
+    let verdict = ledger.lock().judged(fields.and_then(|fields| check(&method, &fields).map(|()| fields)));
+    let answer = match (verdict, scripted, method.as_str()) {
+        (Err(fault), ..) => refusal(400, &fault),
+        (_, Some((_, refusal)), _) => refusal,
+        (_, _, "getMe") => json!({"ok": true, "result": {"id": 1234, "username": "Clerk_bot"}}),
+        (Ok(poll), _, "getUpdates") => updates(&bot, &poll).await,
+        (Ok(click), _, "answerCallbackQuery") => {
+            bot.send_modify(|bot| bot.unanswered.retain(|id| *id != click["callback_query_id"]));
+            json!({"ok": true, "result": true})
+        }
+        (Ok(message), ..) => {
+            ledger.lock().accepted.push(message);
+            json!({"ok": true, "result": {"message_id": 1}})
+        }
+    };
+    let status = answer["error_code"].as_u64().unwrap_or(200);
+    (StatusCode::from_u16(status as u16).unwrap(), Json(answer))
+}
+
+/// A later poll takes over from this one, which then gets a 409.
+async fn updates(bot: &watch::Sender<Bot>, poll: &Value) -> Value {
+    let (mut changes, mut number) = (bot.subscribe(), 0);
+    if poll["offset"].is_u64() && bot.borrow().holds_offsets {
+        bot.send_modify(|bot| bot.offsets_held += 1);
+        _ = changes.wait_for(|bot| !bot.holds_offsets).await;
+    }
+    bot.send_modify(|bot| {
+        bot.unconfirmed.retain(|update| update["update_id"].as_u64() >= poll["offset"].as_u64());
+        bot.last_poll += 1;
+        number = bot.last_poll;
+    });
+    let patience = Duration::from_secs(poll["timeout"].as_u64().unwrap_or(0));
+    _ = timeout(patience, changes.wait_for(|bot| bot.last_poll != number || !bot.unconfirmed.is_empty()))
+        .await;
+    match &*bot.borrow() {
+        bot if bot.last_poll == number => json!({"ok": true, "result": bot.unconfirmed}),
+        _ => refusal(409, "Conflict: terminated by other getUpdates request"),
+    }
+}
+
+async fn read(method: &str, request: Request) -> Result<Value, String> {
+    if method != "sendDocument" {
+        return Json::from_request(request, &()).await.map(|json| json.0).map_err(|error| error.to_string());
+    }
+    super::form::fields(Multipart::from_request(request, &()).await.map_err(|error| error.to_string())?).await
+}
+
+fn check(method: &str, fields: &Value) -> Result<(), String> {
+    require(fields["parse_mode"].is_null(), "text must not be read as markup")?;
+    require(!method.starts_with("send") || !fields["chat_id"].is_null(), "a message needs `chat_id`")?;
+    match method {
+        "getMe" => Ok(()),
+        "getUpdates" => require(
+            fields["timeout"].as_u64() <= Some(50) && fields["limit"].as_u64() <= Some(100),
+            "`timeout` is at most 50, and `limit` 100",
+        ),
+        "answerCallbackQuery" => require(fields["callback_query_id"].is_string(), "it must name the click"),
+        "sendMessage" => {
+            let rows = fields["reply_markup"]["inline_keyboard"].as_array().into_iter().flatten();
+            for button in rows.flat_map(|row| row.as_array().unwrap()) {
+                let bytes = button["callback_data"].as_str().map_or(0, str::len);
+                require((1..=64).contains(&bytes), "`callback_data` must have 1 to 64 bytes")?;
+            }
+            text_within(&fields["text"], 4096, "a text").map(drop)
+        }
+        "sendDocument" => {
+            require(fields["document"].is_object(), "`document` must be a file")?;
+            fields.get("caption").map_or(Ok(()), |caption| text_within(caption, 1024, "a caption").map(drop))
+        }
+        _ => Err(format!("there is no method {method}")),
+    }
+}
