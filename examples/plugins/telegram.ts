@@ -95,7 +95,7 @@ function read({ update_id: id, message, callback_query: click }: Update, usernam
 
   // In a group, a command names the bot that it is for.
   const [, command, addressee = "", rest] = /^(\/\w+)@(\w+)(.*)$/s.exec(text) ?? [];
-  if (command) {
+  if (command && !click) {
     if (addressee.toLowerCase() !== username.toLowerCase()) return [];
     text = command + rest;
   }

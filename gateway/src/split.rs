@@ -5,18 +5,17 @@ use unicode_segmentation::GraphemeCursor;
 const FENCE: &str = "```";
 /// Below this limit there is no room to close and reopen a fence.
 const ROOM_FOR_FENCES: usize = 64;
-const LONGEST_OPENING: usize = 24;
+const LONGEST_LANGUAGE: usize = 20;
 
 /// Cuts at a paragraph, else a line, else a word, else between two whole emoji or letters. A code fence
 /// that a cut falls in is closed, and opened again in the next part. A part with only spaces is left out.
 pub fn split(text: &str, limit: usize) -> Vec<String> {
     let (mut parts, mut rest) = (Vec::new(), text);
-    let (mut fences, limit) = (Fences::default(), limit.max(1));
+    let (mut fence, limit) = (None, limit.max(1));
     while !rest.is_empty() {
-        let mut part = fences.open.map(|opening| format!("{opening}\n")).unwrap_or_default();
+        let mut part = fence.map(|language| format!("{FENCE}{language}\n")).unwrap_or_default();
         let room = limit - part.chars().count();
-        let minds_fences =
-            limit >= ROOM_FOR_FENCES && (fences.open.is_some() || head(rest, room).contains(FENCE));
+        let minds_fences = limit >= ROOM_FOR_FENCES && (fence.is_some() || head(rest, room).contains(FENCE));
         let end = match head(rest, room).len() {
             all if all == rest.len() => all,
             _ if minds_fences => cut(rest, room - FENCE.len() - 1),
@@ -28,8 +27,8 @@ pub fn split(text: &str, limit: usize) -> Vec<String> {
             continue;
         }
         part += taken;
-        fences.read(taken, minds_fences);
-        if fences.open.is_some() && !rest.is_empty() {
+        fence = open_fence(fence, taken).filter(|_| minds_fences);
+        if fence.is_some() && !rest.is_empty() {
             part += if part.ends_with('\n') { FENCE } else { "\n```" };
         }
         parts.push(part);
@@ -37,24 +36,14 @@ pub fn split(text: &str, limit: usize) -> Vec<String> {
     parts
 }
 
-#[derive(Default)]
-struct Fences<'a> {
-    /// The line that opened the fence that the text so far ends in.
-    open: Option<&'a str>,
-    is_mid_line: bool,
-}
-
-impl<'a> Fences<'a> {
-    fn read(&mut self, text: &'a str, minds_fences: bool) {
-        let lines = text.lines().skip(self.is_mid_line.into()).map(str::trim).filter(|_| minds_fences);
-        for line in
-            lines.filter(|line| line.starts_with(FENCE) && !line.trim_start_matches('`').contains(FENCE))
-        {
-            let opening = if line.len() <= LONGEST_OPENING { line } else { FENCE };
-            self.open = self.open.is_none().then_some(opening);
-        }
-        self.is_mid_line = !text.ends_with('\n');
-    }
+/// The language of the fence that is open after `text`, given that of the one before it.
+fn open_fence<'a>(before: Option<&'a str>, text: &'a str) -> Option<&'a str> {
+    text.split(FENCE).skip(1).fold(before, |open, after| {
+        let is_language = |word: &&str| word.len() <= LONGEST_LANGUAGE && !word.contains([' ', '`']);
+        open.is_none().then(|| {
+            after.split_once('\n').map(|(word, _)| word.trim_end()).filter(is_language).unwrap_or("")
+        })
+    })
 }
 
 fn head(text: &str, characters: usize) -> &str {
@@ -92,6 +81,12 @@ mod tests {
         assert_eq!(split(&family.repeat(3), 12), [family.repeat(2), family.into()]);
         assert_eq!(split("🇵🇹🇧🇷", 3), ["🇵🇹", "🇧🇷"]);
         assert_eq!(split(family, 3).concat(), family);
+    }
+
+    #[test]
+    fn a_fence_may_open_and_close_in_the_middle_of_a_line() {
+        let text = format!("```rm -rf build\nfoo``` {}", "prose ".repeat(50));
+        assert_eq!(split(&text, 80).concat(), text);
     }
 
     #[test]

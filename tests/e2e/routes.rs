@@ -67,7 +67,9 @@ async fn a_route_gets_any_request_but_the_operator_s_credentials_and_its_page_ha
     let request =
         server.request(Method::PATCH, &format!("/plugin-routes/shop/a%2Fb/é/?x=1&token={token}&x=%20"));
     let request = request.header("cookie", format!("gateway_session=s; cart=7; t={token}"));
-    let seen = Answer::to(request.header("x-tag", "1").header("x-tag", "2")).await.body;
+    let seen = Answer::to(request.basic_auth("me", Some(token)).header("x-tag", "1").header("x-tag", "2"))
+        .await
+        .body;
     assert_eq!(
         json!([seen["method"], seen["path"], seen["query"]]),
         json!(["PATCH", ["a/b", "é"], [["x", "1"], ["x", " "]]])
@@ -85,7 +87,7 @@ async fn a_route_gets_any_request_but_the_operator_s_credentials_and_its_page_ha
         (headers(&seen, "cookie"), headers(&seen, "x-tag")),
         (vec![json!("cart=7")], vec![json!("1"), json!("2")])
     );
-    assert!(!seen.to_string().contains(token));
+    assert!(!seen.to_string().contains(token) && headers(&seen, "authorization").is_empty());
     let at = |path| format!("{}/plugin-routes/shop/{path}", server.url);
     assert_eq!(
         headers(&Answer::to(server.client.get(at("")).bearer_auth("its own")).await.body, "authorization"),

@@ -11,7 +11,7 @@ use crate::{
     dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
     error::{Code, Error, Result},
     host::Host,
-    messaging::{self, Inbox, Messaging},
+    messaging::{self, InboundCalls, Messaging},
     package::Kind,
     store::Store,
 };
@@ -47,7 +47,7 @@ impl Gateway {
         host.answer_with(vec![
             Box::new(dispatcher.streams.clone()),
             Box::new(Answers { dispatcher: Arc::downgrade(&dispatcher), store: store.clone() }),
-            Box::new(Inbox(Arc::downgrade(&messaging))),
+            Box::new(InboundCalls(Arc::downgrade(&messaging))),
         ]);
         dispatcher.send_with(Arc::<Messaging>::downgrade(&messaging));
         Ok(Arc::new(Self {

@@ -28,6 +28,11 @@ pub trait Channel: Send + Sync {
         parcel.fit(self.spec())
     }
 
+    /// What the platform counts its rate limit by. Conversations that share it wait together.
+    fn rate_scope<'a>(&self, conversation: &'a str) -> &'a str {
+        conversation
+    }
+
     async fn deliver(&self, delivery: ChannelDeliver) -> Result<()>;
 }
 

@@ -6,6 +6,7 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, Uri, header},
     response::Response,
 };
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use gateway_protocol::messages::{HttpResponse, Pairs};
 
 use crate::error::{Code, Error, Result};
@@ -35,7 +36,7 @@ pub fn headers_of(headers: &HeaderMap, token: &str) -> Pairs {
     let relayed = |(name, value): (&HeaderName, &HeaderValue)| {
         let value = String::from_utf8_lossy(value.as_bytes());
         if name != header::COOKIE {
-            return (!value.contains(token)).then(|| (name.to_string(), value.into()));
+            return (!holds(&value, token)).then(|| (name.to_string(), value.into()));
         }
         let cookies =
             value.split(';').map(str::trim).filter(|cookie| !is_own(cookie) && !cookie.contains(token));
@@ -47,7 +48,7 @@ pub fn headers_of(headers: &HeaderMap, token: &str) -> Pairs {
 pub fn query_of(uri: &Uri, token: &str) -> Pairs {
     let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     pairs
-        .filter(|(_, value)| !value.contains(token))
+        .filter(|(name, value)| !name.contains(token) && !value.contains(token))
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
 }
@@ -78,6 +79,13 @@ pub fn confined(mut response: Response, sandbox: &'static str) -> Response {
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(sandbox));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+/// As it is, or in base64 as Basic authentication and Phoenix's subprotocol have it.
+fn holds(header: &str, token: &str) -> bool {
+    let decoded = |word: &str| BASE64_STANDARD_NO_PAD.decode(word).unwrap_or_default();
+    let mut words = header.split([' ', ',', '.', '=']).filter(|word| word.len() > token.len());
+    header.contains(token) || words.any(|word| String::from_utf8_lossy(&decoded(word)).contains(token))
 }
 
 /// A browser sends a cookie with no name as its value alone, so `=gateway_x=1` is one too.

@@ -1,4 +1,4 @@
-//! `/webhooks/…`: open to anyone, so the channel authenticates, and errors tell nothing of the inside.
+//! `/webhooks/…`: open to anyone, so the channel authenticates, and no plugin's error is passed on.
 
 use std::sync::Arc;
 

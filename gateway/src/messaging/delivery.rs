@@ -1,15 +1,15 @@
 //! A reply's way out: stored, split to its platform's limits, and delivered part by part.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use async_trait::async_trait;
 use gateway_protocol::messages::{ChannelDeliver, Classification};
 
-use super::{Content, Messaging, clearance_of, connection_of};
+use super::{Content, LONGEST_WAIT, Messaging, clearance_of, connection_of};
 use crate::{
     config::Config,
     dispatch::{Line, Outbox, Parcel},
-    error::{Error, Result},
+    error::{Code, Error, Result, Retry},
     store::{Conversation, Letter, Mailbox, NewLetter},
 };
 
@@ -42,16 +42,37 @@ impl Messaging {
                 self.store.rewrite(id, &body).await?;
             }
         }
-        let count = body.parts.len();
+        let (count, scope) =
+            (body.parts.len(), (to.connection.clone(), channel.rate_scope(&to.id).to_owned()));
         for (number, Parcel { text, blocks, file }) in (1..).zip(body.parts).skip(parts_sent) {
             let key = if count == 1 { key.clone() } else { format!("{key}-{number}") };
             let (name, config, to) = (connection.provider.clone(), config.clone(), to.id.clone());
-            channel.deliver(ChannelDeliver { name, config, to, key, text, blocks, file }).await?;
+            self.check_rate(&scope)?;
+            let delivery =
+                channel.deliver(ChannelDeliver { name, config, to, key, text, blocks, file }).await;
+            delivery.inspect_err(|error| self.note_rate_limit(&scope, error))?;
             if number < count {
                 self.store.note_parts_sent(id, number).await?;
             }
         }
         Ok(())
+    }
+
+    fn check_rate(&self, scope: &(String, String)) -> Result<()> {
+        let wait =
+            self.rate_limits.lock().get(scope).and_then(|until| until.checked_duration_since(Instant::now()));
+        let limited = |wait| {
+            Error::new(Code::Busy, "the platform has asked for a pause").with_retry(Retry::After(wait))
+        };
+        wait.map(limited).map_or(Ok(()), Err)
+    }
+
+    fn note_rate_limit(&self, scope: &(String, String), error: &Error) {
+        if let Retry::After(wait) = error.retry {
+            let (mut limits, now) = (self.rate_limits.lock(), Instant::now());
+            limits.retain(|_, until| *until > now);
+            limits.insert(scope.clone(), now + wait.min(LONGEST_WAIT));
+        }
     }
 }
 
@@ -68,9 +89,6 @@ impl Outbox for Messaging {
         parcel: Parcel,
         taint: Classification,
     ) -> Result<()> {
-        // In a task of its own, so that a turn that is abandoned cannot leave it stored but unattended.
-        tokio::spawn(self.commit(vec![reply(to, key, parcel, taint)], Vec::new()))
-            .await
-            .map_err(Error::internal)?
+        tokio::spawn(self.enqueue(vec![reply(to, key, parcel, taint)])).await.map_err(Error::internal)?
     }
 }

@@ -14,6 +14,7 @@ use crate::{
     dispatch::{Line, Parcel},
     error::{Code, Error, Result, Retry},
     store::{Conversation, Mailbox, NewLetter},
+    text::clip,
 };
 
 pub(super) const MAX_ID_BYTES: usize = 512;
@@ -34,6 +35,7 @@ impl Messaging {
     ) -> Result<Option<HttpResponse>> {
         let Line { channel, config } = self.dispatcher.line(name, connection).await?;
         let Webhook { headers, query, body } = webhook;
+        let delivery_id = delivery_id(&headers);
         let request =
             ChannelReceive { name: connection.provider.clone(), config, headers, query, body: Base64(body) };
         let received = channel.receive(request).await.map_err(|error| match (error.code, error.retry) {
@@ -47,7 +49,9 @@ impl Messaging {
             ));
         }
 
-        self.accept(name, connection, received.messages, received.paused).await.map(|()| received.response)
+        self.accept(name, connection, received.messages, (received.paused, delivery_id))
+            .await
+            .map(|()| received.response)
     }
 
     /// Commits what a channel has heard.
@@ -56,7 +60,7 @@ impl Messaging {
         name: &str,
         connection: &Connection,
         messages: Vec<InboundMessage>,
-        paused: Vec<String>,
+        (paused, delivery_id): (Vec<String>, Option<String>),
     ) -> Result<()> {
         let (messages, faulty): (Vec<_>, Vec<_>) = messages.into_iter().partition(has_usable_ids);
         let mut letters = Vec::new();
@@ -80,7 +84,7 @@ impl Messaging {
         }
         let paused = paused.into_iter().map(|id| Conversation { connection: name.into(), id }).collect();
         // In a task of its own, so that a platform hanging up cannot leave a message stored but unattended.
-        tokio::spawn(self.clone().commit(letters, paused)).await.map_err(Error::internal)??;
+        tokio::spawn(self.clone().commit(letters, paused, delivery_id)).await.map_err(Error::internal)??;
         if !faulty.is_empty() {
             let fault = format!(
                 "the channel gave a message whose `id` or `from` is empty or over {MAX_ID_BYTES} bytes"
@@ -103,29 +107,49 @@ impl Messaging {
             .ok_or_else(|| Error::denied("the channel refused the handshake; check its verify token"))
     }
 
-    pub(super) async fn commit(
+    /// A takeover comes first, so that a full backlog cannot refuse it and no turn starts behind it.
+    async fn take_over(&self, conversation: &Conversation, delivery_id: Option<&str>) -> Result<()> {
+        let key = delivery_id.map(|id| format!("paused by {}", clip(id, MAX_ID_BYTES)));
+        // Its repeat would drop what has arrived since.
+        if let Some(key) = &key
+            && self.store.has_received(conversation, key).await?
+        {
+            return Ok(());
+        }
+        self.store.drop_waiting(conversation).await?;
+        self.workers.interrupt(conversation);
+        let mark = key.map(|key| NewLetter {
+            mailbox: Mailbox::Inbox,
+            conversation: conversation.clone(),
+            key,
+            body: (),
+        });
+        self.store.receive_and_drop(mark.as_slice()).await
+    }
+
+    async fn commit(
         self: Arc<Self>,
         letters: Vec<NewLetter<Content>>,
         paused: Vec<Conversation>,
+        delivery_id: Option<String>,
     ) -> Result<()> {
-        // A takeover comes first, so that a full backlog cannot refuse it and no turn starts behind it.
         for conversation in &paused {
-            self.store.drop_waiting(conversation).await?;
-            self.workers.interrupt(conversation);
+            self.take_over(conversation, delivery_id.as_deref()).await?;
         }
         let (dropped, letters): (Vec<_>, Vec<_>) =
             letters.into_iter().partition(|letter| paused.contains(&letter.conversation));
         if !dropped.is_empty() {
             self.store.receive_and_drop(&dropped).await?;
         }
-        if !letters.is_empty() {
-            let backlog = self.settings.get().limits.backlog.get();
-            for (mailbox, conversation) in self.store.receive(&letters, backlog).await? {
-                self.wake(mailbox, conversation);
-            }
-        }
-        Ok(())
+        self.enqueue(letters).await
     }
+}
+
+/// The headers in which platforms name a webhook, the same on each of their retries.
+fn delivery_id(headers: &Pairs) -> Option<String> {
+    let names_it =
+        |name: &str| ["webhook-id", "idempotency-key"].contains(&name) || name.ends_with("-delivery");
+    headers.iter().find(|(name, _)| names_it(name)).map(|(_, id)| id.clone())
 }
 
 /// Messages with an empty id would all be taken for repeats of the first.

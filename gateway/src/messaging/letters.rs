@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use super::{Content, Messaging, workers::Next};
+use super::{Content, LONGEST_WAIT, Messaging, workers::Next};
 use crate::{
     agent::{Command, Verb},
     backoff,
@@ -14,9 +14,6 @@ use crate::{
     host::Clock,
     store::{Conversation, Mailbox},
 };
-
-/// The longest that a platform's "retry after" is believed.
-const LONGEST_WAIT: Duration = Duration::from_hours(1);
 
 impl Messaging {
     pub(super) async fn attend(

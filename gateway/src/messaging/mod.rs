@@ -12,7 +12,11 @@ mod letters;
 mod persistent;
 mod workers;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use gateway_protocol::messages::Classification;
 use parking_lot::Mutex;
@@ -20,14 +24,16 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use self::workers::Workers;
-pub use self::{channels::register_builtins, inbound::Webhook, persistent::Inbox};
+pub use self::{channels::register_builtins, inbound::Webhook, persistent::InboundCalls};
 use crate::{
     config::{Config, Connection, Settings},
     dispatch::{Clearance, Dispatcher, Parcel, Sessions},
     error::{Code, Error, Result},
-    store::{Conversation, Mailbox, Store},
+    store::{Conversation, Mailbox, NewLetter, Store},
 };
 
+/// The longest that a platform's "retry after" is believed.
+const LONGEST_WAIT: Duration = Duration::from_hours(1);
 const PRUNE_INTERVAL: Duration = Duration::from_hours(1);
 
 pub struct Messaging {
@@ -38,6 +44,8 @@ pub struct Messaging {
     workers: Workers,
     /// Why persistent connections are not listening.
     troubles: Mutex<HashMap<String, String>>,
+    /// Until when a platform has asked for nothing more, by connection and the scope of its limit.
+    rate_limits: Mutex<HashMap<(String, String), Instant>>,
 }
 
 /// The stored body of a message or a reply.
@@ -63,7 +71,15 @@ impl Messaging {
         sessions: Arc<Sessions>,
     ) -> Self {
         let workers = Workers::new(settings.get().limits.turns.get() as usize);
-        Self { settings, store, dispatcher, sessions, workers, troubles: Mutex::default() }
+        Self {
+            settings,
+            store,
+            dispatcher,
+            sessions,
+            workers,
+            troubles: Mutex::default(),
+            rate_limits: Mutex::default(),
+        }
     }
 
     /// Never returns.
@@ -90,6 +106,19 @@ impl Messaging {
             };
             tokio::time::sleep(pause).await;
         }
+    }
+
+    /// Stores letters, and wakes their conversations. Run it in a task of its own, so that a caller who
+    /// gives up cannot leave a letter stored but unattended.
+    async fn enqueue(self: Arc<Self>, letters: Vec<NewLetter<Content>>) -> Result<()> {
+        if !letters.is_empty() {
+            for (mailbox, conversation) in
+                self.store.receive(&letters, self.settings.get().limits.backlog.get()).await?
+            {
+                self.wake(mailbox, conversation);
+            }
+        }
+        Ok(())
     }
 
     /// Sees to it that every conversation with something waiting has a worker.

@@ -91,16 +91,18 @@ impl Messaging {
 
     /// Returns once nothing listens any more: with an error, unless it was told to `stop`.
     async fn listen(&self, start: &ChannelStart, stop: &CancellationToken) -> Result<()> {
-        let Some(ear) = stop.run_until_cancelled(self.dispatcher.ear(&start.name)).await.transpose()? else {
+        let Some(listener) =
+            stop.run_until_cancelled(self.dispatcher.listener_for(&start.name)).await.transpose()?
+        else {
             return Ok(());
         };
         let listening = async {
-            ear.start(start).await?;
+            listener.start(start).await?;
             self.troubles.lock().remove(&start.connection);
-            Err(ear.until_lost().await)
+            Err(listener.until_lost().await)
         };
         let outcome = stop.run_until_cancelled(listening).await.unwrap_or(Ok(()));
-        ear.stop(&start.connection).await;
+        listener.stop(&start.connection).await;
         outcome
     }
 
@@ -109,14 +111,14 @@ impl Messaging {
         let connection =
             tables.config.connections.get(&name).filter(|it| tables.is_channel_of(plugin, &it.provider));
         let foreign = || Error::denied("that is no connection of one of this plugin's channels");
-        self.accept(&name, connection.ok_or_else(foreign)?, messages, paused).await
+        self.accept(&name, connection.ok_or_else(foreign)?, messages, (paused, None)).await
     }
 }
 
 /// Answers `host/inbound`.
-pub struct Inbox(pub Weak<Messaging>);
+pub struct InboundCalls(pub Weak<Messaging>);
 
-impl HostCalls for Inbox {
+impl HostCalls for InboundCalls {
     fn offer(&self, plugin: &str, methods: &mut Methods) {
         let (messaging, plugin) = (self.0.clone(), plugin.to_owned());
         methods.on(move |heard: HostInbound, _| {

@@ -74,8 +74,8 @@ impl Store {
         let mut transaction = self.begin().await?;
         for NewLetter { conversation, key, .. } in letters {
             sqlx::query(
-                "INSERT INTO mail (mailbox, connection, conversation, key, body, state, finished_at)
-                 VALUES ('inbox', $1, $2, $3, '', 'done', $4) ON CONFLICT DO NOTHING",
+                "INSERT INTO mail (mailbox, connection, conversation, key, body, state, error, finished_at)
+                 VALUES ('inbox', $1, $2, $3, '', 'done', 'dropped', $4) ON CONFLICT DO NOTHING",
             )
             .bind(&conversation.connection)
             .bind(&conversation.id)
@@ -85,6 +85,12 @@ impl Store {
             .await?;
         }
         Ok(transaction.commit().await?)
+    }
+
+    pub async fn has_received(&self, conversation: &Conversation, key: &str) -> Result<bool> {
+        let query = "SELECT 1 FROM mail WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND key = $3";
+        let row = sqlx::query(query).bind(&conversation.connection).bind(&conversation.id).bind(key);
+        Ok(row.fetch_optional(&self.readers).await?.is_some())
     }
 
     pub async fn waiting_conversations(&self, mailbox: Mailbox) -> Result<Vec<Conversation>> {
@@ -135,7 +141,7 @@ impl Store {
         let finished: Option<i64> = sqlx::query_scalar(
             "SELECT finished_at FROM mail
              WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND is_urgent = $4
-               AND finished_at IS NOT NULL
+               AND finished_at IS NOT NULL AND error IS DISTINCT FROM 'dropped'
              ORDER BY finished_at DESC LIMIT 1 OFFSET $3",
         )
         .bind(&conversation.connection)
@@ -198,7 +204,7 @@ impl Store {
     /// Drops a conversation's unanswered messages and unsent replies, dead ones too.
     pub async fn drop_waiting(&self, conversation: &Conversation) -> Result<()> {
         sqlx::query(
-            "UPDATE mail SET state = 'done', body = '', finished_at = $3
+            "UPDATE mail SET state = 'done', body = '', error = 'dropped', finished_at = $3
              WHERE mailbox IN ('inbox', 'outbox') AND connection = $1 AND conversation = $2 AND state <> 'done'",
         )
         .bind(&conversation.connection)

@@ -3,7 +3,7 @@
 //! A conversation keeps its order, so the reply to a later message shows that an earlier one got none.
 
 use futures_util::future::join_all;
-use gateway_tests::{Latch, Reply, Scene, Server, until};
+use gateway_tests::{Latch, Reply, Scene, Server, platforms::webhook, until};
 use serde_json::json;
 
 fn slow(latch: &Latch) -> Reply {
@@ -185,7 +185,7 @@ async fn a_takeover_drops_unsent_replies_and_dead_letters() {
     let server = scene.home.serve().await;
     server.text_in("ada", "1", "dead").await;
     until("a dead letter", async || scene.home.json(&["outbox", "list"]).await != json!([])).await;
-    scene.home.write("data/chat/refuse-ada", r#"{"retry_after_ms": 600000}"#);
+    scene.home.write("data/chat/refuse-ada", "{}");
     server.text_in("ada", "2", "unsent").await;
     server.wait_for_log("is tried again").await;
 
@@ -300,4 +300,18 @@ async fn a_faulty_message_does_not_cost_its_neighbours_and_a_dropped_one_stays_d
     let batch = [message("taken"), message(&"long".repeat(200)), message("good")];
     assert_eq!(server.webhook(json!({"messages": batch})).await.status, 503);
     assert_eq!(scene.delivered(1).await, ["ada: re: good"]);
+}
+
+#[tokio::test]
+async fn a_repeated_takeover_drops_nothing_newer_and_dropped_messages_are_no_turns() {
+    let (scene, callback, latch) = (Scene::new(&[]).await, webhook::start().await, Latch::default());
+    let config = format!("limits.turns_per_minute = 1\n{}", webhook::config(&callback));
+    let server = scene.config(&config).home.serve().await;
+    let takeover = json!({"paused": ["ada"], "messages": [{"id": "1", "from": "ada", "text": "dropped"}]});
+    assert_eq!(webhook::send(&server, "first", takeover.clone()).await.status, 200);
+    scene.model.script([Reply::stream().stall(&latch).say("here").finish("stop")]);
+    webhook::send(&server, "second", json!({"from": "ada", "text": "hello?"})).await;
+    assert_eq!(webhook::send(&server, "first", takeover).await.status, 200);
+    latch.open();
+    assert_eq!(callback.delivered(1).await[0]["text"], "here");
 }

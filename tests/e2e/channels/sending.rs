@@ -99,8 +99,10 @@ async fn a_presentation_is_drawn_or_made_readable_and_all_of_it_takes_the_one_wa
 
     scene.model.script([present(blocks), Reply::text("Well?")]);
     assert_eq!(server.say("clerk", "s", "ada@example.com").await.text(), format!("{readable}\n\nWell?"));
-    scene.model.script([present(json!([{"type": "buttons", "buttons": [{"label": "/approve 1"}]}]))]);
-    assert_says(server.say("clerk", "s", "again").await.text(), &["cannot answer an approval"]);
+    scene
+        .model
+        .script([present(json!([{"type": "buttons", "buttons": [{"label": "/approve@bot always"}]}]))]);
+    assert_says(server.say("clerk", "s", "again").await.text(), &["cannot be a command"]);
     assert_eq!(scene.home.json(&["outbox", "list"]).await, json!([]));
 }
 

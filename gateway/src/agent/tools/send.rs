@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Arguments;
 use crate::{
-    agent::{Command, Verb, workspace::Workspace},
+    agent::workspace::Workspace,
     dispatch::{Caller, Dispatcher},
     error::{Error, Result},
 };
@@ -65,6 +65,9 @@ impl Arguments for SendPresentation {
     async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
         let blocks = self.blocks.into_iter().map(Written::into_block).collect::<Result<_>>()?;
         let blocks = dispatcher.blocks_for_user(blocks, caller).await?;
+        if blocks.iter().any(hides_command) {
+            return Err(Error::invalid("a button's value cannot be a command, or start with `/`"));
+        }
         Ok(dispatcher.present(blocks, caller).await?.unwrap_or(SENT.into()))
     }
 }
@@ -79,7 +82,7 @@ impl Written {
                 rows: self.rows.into_iter().map(cells).collect(),
             }),
             Kind::Buttons if !self.buttons.is_empty() => {
-                Ok(Block::Buttons { buttons: self.buttons.into_iter().map(button).collect::<Result<_>>()? })
+                Ok(Block::Buttons { buttons: self.buttons.into_iter().map(button).collect() })
             }
             _ => Err(Error::invalid(
                 "a block is empty: `text` takes text, `table` takes rows, and `buttons` takes buttons",
@@ -96,13 +99,16 @@ fn cell(value: Value) -> String {
     }
 }
 
-fn button(WrittenButton { label, value }: WrittenButton) -> Result<Button> {
-    let value = value.filter(|value| !value.trim().is_empty()).unwrap_or_else(|| label.clone());
-    // An innocent label would trick an approver into it.
-    if Command::parse(&value).is_some_and(|command| command.verb == Verb::Approve) {
-        return Err(Error::invalid("a button cannot answer an approval"));
-    }
-    Ok(Button { label, value })
+fn button(WrittenButton { label, value }: WrittenButton) -> Button {
+    Button { value: value.filter(|value| !value.trim().is_empty()).unwrap_or_else(|| label.clone()), label }
+}
+
+/// A click sends the value as the clicker's own message, so an innocent label could trick an approver.
+/// Channels also take a bot's name off a command, before it or after.
+fn hides_command(block: &Block) -> bool {
+    let is_command =
+        |value: &str| value.trim_start().starts_with('/') || value.to_lowercase().contains("/approve");
+    matches!(block, Block::Buttons { buttons } if buttons.iter().any(|button| is_command(&button.value)))
 }
 
 /// Send the user a file from the workspace.

@@ -1,4 +1,5 @@
-//! One join of a topic. It has a task of its own, so that a slow provider holds up nothing else.
+//! One join of a topic. It has a task of its own, so that a slow provider holds up nothing else
+//! until its queue is full.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -26,8 +27,8 @@ use crate::{
     error::{Code, Error, Result},
 };
 
-/// Past this many, the socket is not read.
-const QUEUED_PUSHES: usize = 32;
+/// Five seconds of 20 ms frames. Past this many, the socket is not read.
+const QUEUED_PUSHES: usize = 256;
 /// How long a provider has for what a client pushed before it left.
 const PARTING: Duration = Duration::from_secs(2);
 const LEFT: &str = "the client left";

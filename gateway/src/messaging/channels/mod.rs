@@ -51,6 +51,10 @@ trait Platform: Sync {
         vec![parcel]
     }
 
+    fn rate_scope<'a>(&self, conversation: &'a str) -> &'a str {
+        conversation
+    }
+
     async fn deliver(&self, delivery: ChannelDeliver) -> Result<()>;
 }
 
@@ -79,6 +83,10 @@ impl Channel for Builtin {
 
     fn split(&self, parcel: Parcel) -> Vec<Parcel> {
         self.platform.split(parcel)
+    }
+
+    fn rate_scope<'a>(&self, conversation: &'a str) -> &'a str {
+        self.platform.rate_scope(conversation)
     }
 
     async fn deliver(&self, delivery: ChannelDeliver) -> Result<()> {

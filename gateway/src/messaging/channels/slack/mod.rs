@@ -51,6 +51,10 @@ impl Platform for Slack {
         split::messages(parcel)
     }
 
+    fn rate_scope<'a>(&self, conversation: &'a str) -> &'a str {
+        Place::of(conversation).channel
+    }
+
     async fn deliver(&self, delivery: ChannelDeliver) -> Result<()> {
         match &delivery.file {
             Some(file) => web_api::upload(file, &delivery).await,

@@ -9,18 +9,18 @@ use crate::{
     package::Kind,
 };
 
-pub struct Ear {
+pub struct ChannelListener {
     endpoint: Endpoint,
     process: Pinned,
 }
 
 impl Dispatcher {
-    pub async fn ear(&self, channel: &str) -> Result<Ear> {
+    pub async fn listener_for(&self, channel: &str) -> Result<ChannelListener> {
         let tables = self.tables();
         let entry = tables.owner_of(channel).ok_or_else(|| tables.missing(Kind::Channel, channel))?;
         let endpoint = Endpoint::new(entry, Lane::Channel, tables.config.limits.channel, &tables.config);
         let (endpoint, process) = endpoint.pinned().await?;
-        Ok(Ear { endpoint, process })
+        Ok(ChannelListener { endpoint, process })
     }
 }
 
@@ -35,7 +35,7 @@ impl Tables {
     }
 }
 
-impl Ear {
+impl ChannelListener {
     pub async fn start(&self, start: &ChannelStart) -> Result<()> {
         self.endpoint.call(start).await.map(drop)
     }
