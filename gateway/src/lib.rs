@@ -14,6 +14,8 @@ mod agent;
 
 mod dispatch;
 
+mod install;
+
 mod host;
 
 mod package;

@@ -11,6 +11,7 @@ use crate::{
     dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
     error::{Code, Error, Result},
     host::Host,
+    install::Installer,
     messaging::{self, InboundCalls, Messaging},
     package::Kind,
     store::Store,
@@ -66,6 +67,10 @@ impl Gateway {
         _ = tokio::time::timeout(self.settings.get().limits.hook.0, self.dispatcher.flush_observers()).await;
         self.host.stop().await;
         self.store.close().await;
+    }
+
+    pub fn installer(&self) -> Installer<'_> {
+        Installer { host: &self.host, settings: &self.settings, store: &self.store }
     }
 
     /// Where others reach the gateway, without a final slash. Empty if it has never served.

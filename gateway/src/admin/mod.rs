@@ -75,6 +75,7 @@ pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
         offer::<plugins::Disable>,
         offer::<plugins::Reload>,
         offer::<plugins::Remove>,
+        offer::<plugins::Load>,
         offer::<routes::List>,
         offer::<routes::Enable>,
         offer::<routes::Disable>,

@@ -1,17 +1,12 @@
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
-
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Gateway, Operation};
 use crate::{
-    config::{Home, Trust},
-    error::{Error, IoContext, Result},
-    host::{Enforced, LogLine, Plugin, Rights, State},
-    package::{Kind, scan::Report},
+    config::Trust,
+    error::{Error, Result},
+    host::{Enforced, LogLine, Plugin, Record, Release, Rights, State},
+    package::scan::Report,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -37,6 +32,8 @@ pub struct PluginView {
     /// Absent while no version of it has run.
     pub enforced: Option<Enforced>,
     pub scan: Option<Report>,
+    /// Absent if it was placed by hand.
+    pub installed: Option<Release>,
 }
 
 fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
@@ -67,6 +64,7 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
         granted,
         enforced,
         scan: status.scan,
+        installed: Release::read(&Record::Current.file(gateway.settings.home(), &plugin.name)).ok().flatten(),
     }
 }
 
@@ -192,81 +190,29 @@ impl Operation for Remove {
     type Reply = Done;
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
-        let (name, home) = (self.name.as_str(), gateway.settings.home());
-        let registry = gateway.host.registry();
-        let is_its_route = |prefix: &str| registry.owner(Kind::Route, prefix) == Some(name);
-        let (path, scopes) = match gateway.host.plugin(name).await {
-            Ok(plugin) => (plugin.status().path, scope_names(&plugin, gateway)),
-            Err(_) if has_leftovers(name, gateway) => (None, Vec::new()),
-            Err(error) => return Err(error),
-        };
-        let is_named_by_path =
-            gateway.settings.get().plugins.get(name).is_some_and(|entry| entry.path.is_some());
-        // A linked folder on the way may lead out of the home.
-        let plugins = home.plugins().canonicalize().unwrap_or_else(|_| home.plugins());
-        let is_in_home = |path: &Path| {
-            let folder = path.file_name().and(path.parent()).and_then(|folder| folder.canonicalize().ok());
-            folder.is_some_and(|folder| folder.starts_with(&plugins))
-        };
-        if let Some(path) = path.as_ref().filter(|path| !is_named_by_path && !is_in_home(path)) {
-            return Err(Error::invalid(format!(
-                "{} is outside the home, so it is not the gateway's to delete; run `gateway plugin disable {name}`",
-                path.display()
-            )));
-        }
-        gateway.settings.edit(|editor| {
-            // A scope that stayed would narrow the next policy to take the name.
-            scopes.iter().for_each(|scope| _ = editor.remove(&["policy_scope"], scope));
-            editor.remove_items(&["routes"], "enabled", is_its_route);
-            // Its own settings are worth keeping. What it was granted must not pass to a namesake.
-            if self.purge || editor.get(&["plugins", name, "config"]).is_none() {
-                editor.remove(&["plugins"], name);
-            } else {
-                editor.keep_only(&["plugins", name], "config")?;
-            }
-            Ok(())
-        })?;
-        if let Some(path) = path.filter(|path| is_in_home(path)) {
-            delete(&path)?;
-        }
-        gateway.host.forget(name).await?;
-        gateway.host.sync().await;
-        if self.purge {
-            gateway.store.purge_storage(name).await?;
-            data_folder(name, home).iter().try_for_each(|data| delete(data))?;
-            return Ok(Done(format!("Removed {name} and its data.")));
-        }
-        Ok(Done(format!("Removed {name}. Any data it has stays in {}.", home.data(name).display())))
+        let name = &self.name;
+        gateway.installer().remove(name, self.purge).await?;
+        Ok(Done(match self.purge {
+            true => format!("Removed {name} and its data."),
+            false => format!(
+                "Removed {name}. Any data it has stays in {}.",
+                gateway.settings.home().data(name).display()
+            ),
+        }))
     }
 }
 
-/// The names under which the plugin's policies may be scoped.
-fn scope_names(plugin: &Plugin, gateway: &Gateway) -> Vec<String> {
-    let (registry, mut names) = (gateway.host.registry(), Vec::new());
-    for policy in plugin.status().offers.into_iter().filter(|offer| offer.kind == Kind::Policy) {
-        names.push(format!("{}:{}", plugin.name, policy.name));
-        names.extend(registry.owns(plugin, Kind::Policy, &policy.name).then_some(policy.name));
+/// Waits until the server has loaded what has just been put on disk. With no server, nothing runs.
+#[derive(Serialize, Deserialize)]
+pub struct Load {
+    pub name: String,
+}
+
+impl Operation for Load {
+    const METHOD: &'static str = "plugin.load";
+    type Reply = ();
+
+    async fn run(self, gateway: &Gateway) -> Result<()> {
+        gateway.host.outcome(&self.name).await
     }
-    names
-}
-
-/// Whether a plugin that is gone still has settings or data.
-fn has_leftovers(name: &str, gateway: &Gateway) -> bool {
-    gateway.settings.get().plugins.contains_key(name) || data_folder(name, gateway.settings.home()).is_some()
-}
-
-/// A name such as `..` has none, whatever the config calls a plugin.
-fn data_folder(name: &str, home: &Home) -> Option<PathBuf> {
-    let folder = home.data(name);
-    (folder.file_name() == Some(name.as_ref()) && folder.exists()).then_some(folder)
-}
-
-/// A link is deleted, and not what it leads to.
-fn delete(path: &Path) -> Result<()> {
-    match path.symlink_metadata() {
-        Ok(metadata) if metadata.is_dir() => fs::remove_dir_all(path),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        _ => fs::remove_file(path),
-    }
-    .cannot("delete", path)
 }

@@ -11,6 +11,7 @@ mod hooks;
 mod host_calls;
 mod ledger;
 mod openai;
+mod own_plugins;
 mod prelude;
 mod remote;
 mod steps;

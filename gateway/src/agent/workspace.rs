@@ -38,6 +38,10 @@ impl<'a> Workspace<'a> {
         Ok(Self { store, caller, agent: &agent.name, root })
     }
 
+    pub fn agent(&self) -> &'a str {
+        self.agent
+    }
+
     pub fn root(&self) -> &Path {
         self.root
     }

@@ -2,7 +2,11 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::{chat::Chat, scan::Scan};
+use super::{
+    chat::Chat,
+    install::{Install, Rollback, Update},
+    scan::Scan,
+};
 use crate::admin::{agents, approvals, connections, models, outbox, plugins, policies, routes, slots, tools};
 
 /// Gives AI agents supervised plugins in any language
@@ -83,6 +87,12 @@ pub enum Plugin {
     Disable(plugins::Disable),
     /// Replace a plugin's process without failing a call
     Reload(plugins::Reload),
+    /// Fetch a plugin, show what it asks for, and install it if you agree
+    Install(Install),
+    /// Install a plugin again from its source, or list those with a newer version
+    Update(Update),
+    /// Go back to the version before the last install or update
+    Rollback(Rollback),
     /// Delete a plugin, lift its guards, and free its names
     Remove(plugins::Remove),
     /// Read a plugin's code for dangerous calls; exits 1 for `danger`

@@ -3,6 +3,7 @@
 mod args;
 mod chat;
 mod client;
+mod install;
 mod logging;
 mod output;
 mod scan;
@@ -12,10 +13,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::{args::*, client::Client, output::Show};
+use self::{args::*, client::Client, install::Workshop, output::Show};
 use crate::{
-    admin::{Operation, Warnings},
-    config::Home,
+    admin::{Gateway, Operation, Warnings},
+    config::{Home, Settings},
     error::{Error, Result},
     host::reaper,
     package::{self, typescript},
@@ -43,7 +44,8 @@ fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
     };
     let _log = logging::start("off")?;
     serve::runtime(1)?.block_on(async {
-        let session = Session { client: Client::connect(Home::open(home)?).await?, json };
+        let home = Home::open(home)?;
+        let session = Session { client: Client::connect(home.clone()).await?, home, json };
         let outcome = session.operate(command).await;
         session.client.close().await;
         outcome
@@ -62,6 +64,7 @@ fn internal(job: Internal) -> Result<()> {
 
 struct Session {
     client: Client,
+    home: Home,
     json: bool,
 }
 
@@ -78,6 +81,16 @@ impl Session {
             Operate::Plugin(Plugin::Disable(disable)) => self.show(disable).await,
             Operate::Plugin(Plugin::Reload(reload)) => self.show(reload).await,
             Operate::Plugin(Plugin::Remove(remove)) => self.show(remove).await,
+            Operate::Plugin(Plugin::Install(install)) => {
+                self.in_workshop(async |it| it.install(install).await).await
+            }
+            Operate::Plugin(Plugin::Update(update)) => match update.name.clone() {
+                Some(name) => self.in_workshop(async |it| it.update(&name, &update).await).await,
+                None => unimplemented!(),
+            },
+            Operate::Plugin(Plugin::Rollback(rollback)) => {
+                self.in_workshop(async |it| it.roll_back(rollback).await).await
+            }
             Operate::Plugin(Plugin::Scan(_)) => unreachable!("a scan opens no session"),
             Operate::Plugin(Plugin::Route(Route::List(list))) => self.show(list).await,
             Operate::Plugin(Plugin::Route(Route::Enable(enable))) => self.show(enable).await,
@@ -114,6 +127,20 @@ impl Session {
 
     async fn show<O: Operation<Reply: Show>>(&self, operation: O) -> Result<ExitCode> {
         Ok(output::print(&self.client.perform(operation).await?, self.json))
+    }
+
+    /// Runs `work` on a gateway of this process's own, which starts no plugin.
+    async fn in_workshop<T: Show>(&self, work: impl AsyncFnOnce(Workshop) -> Result<T>) -> Result<ExitCode> {
+        let gateway = match &self.client {
+            Client::Alone(gateway) => gateway.clone(),
+            Client::Server { .. } => Gateway::open(Settings::load(self.home.clone())?).await?,
+        };
+        let outcome =
+            Box::pin(work(Workshop { gateway: &gateway, client: &self.client, is_json: self.json })).await;
+        if self.client.has_server() {
+            gateway.close().await;
+        }
+        Ok(output::print(&outcome?, self.json))
     }
 
     async fn show_with_warnings<O: Operation<Reply: Show>>(&self, operation: O) -> Result<ExitCode> {

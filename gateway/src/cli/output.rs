@@ -121,6 +121,8 @@ impl Show for PluginView {
             ("restarts", self.restarts.to_string()),
             ("provides", self.provides.join("\n")),
             ("path", or_dash(&self.path)),
+            ("source", self.installed.as_ref().map(|it| it.origin.source.clone()).unwrap_or_default()),
+            ("sha-256", self.installed.as_ref().and_then(|it| it.origin.sha256.clone()).unwrap_or_default()),
             ("hash", or_dash(&self.hash)),
             ("error", self.error.clone().unwrap_or_default()),
             (
@@ -133,11 +135,7 @@ impl Show for PluginView {
             ("scan", self.scan.as_ref().map(Show::text).unwrap_or_default()),
             ("warnings", self.warnings.join("\n")),
         ];
-        plain_table()
-            .add_rows(
-                rows.into_iter().filter(|row| !row.1.is_empty()).map(|(key, value)| [key.into(), value]),
-            )
-            .trim_fmt()
+        fields(rows)
     }
 }
 
@@ -290,6 +288,12 @@ fn table<const N: usize>(
     let mut table = plain_table();
     table.set_header(header).add_rows(rows);
     if table.is_empty() { if_empty.into() } else { table.trim_fmt() }
+}
+
+/// Names and their values, less those that are empty.
+pub fn fields<const N: usize>(rows: [(&str, String); N]) -> String {
+    let rows = rows.into_iter().filter(|row| !row.1.is_empty()).map(|(name, value)| [name.into(), value]);
+    plain_table().add_rows(rows).trim_fmt()
 }
 
 fn plain_table() -> Table {

@@ -48,6 +48,11 @@ impl Home {
         self.0.join("data").join(plugin)
     }
 
+    /// The records of an installed plugin, and its previous version.
+    pub fn installed(&self, plugin: &str) -> PathBuf {
+        self.0.join("installed").join(plugin)
+    }
+
     pub fn workspace(&self, agent: &str) -> PathBuf {
         self.workspaces().join(agent)
     }
@@ -64,6 +69,7 @@ impl Home {
             self.database(),
             self.plugins(),
             self.0.join("data"),
+            self.0.join("installed"),
             self.run(),
         ];
         let elsewhere =

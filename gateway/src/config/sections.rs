@@ -115,6 +115,10 @@ pub struct PluginSettings {
 }
 
 impl PluginSettings {
+    pub fn grants_anything(&self) -> bool {
+        Self::default().revokes(self) || !self.env.is_empty()
+    }
+
     /// Whether `earlier` gave the plugin a right that this does not.
     pub fn revokes(&self, earlier: &Self) -> bool {
         fn lacks_any<T: PartialEq>(now: &[T], earlier: &[T]) -> bool {

@@ -35,6 +35,8 @@ pub struct Caller {
     pub depth: usize,
     /// A policy, hook, interceptor or observer is making the call.
     pub is_within_guard: bool,
+    /// The built-in tool's own concern about this call, which a person has approved.
+    pub approved: Option<String>,
 }
 
 impl Caller {

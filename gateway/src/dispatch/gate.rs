@@ -7,10 +7,9 @@ use serde_json::json;
 
 use super::{
     Asks, Audience, Caller, Dispatcher, Journal, Tables, ToolEntry,
-    approval::{Approved, Question},
+    approval::{Approved, Concern, Question},
 };
 use crate::{
-    config::Agent,
     error::{Code, Error, Result, Retry},
     package::Kind,
     secrets,
@@ -94,7 +93,16 @@ impl Dispatcher {
             let tool = tables.granted(name, caller)?;
             args = tool.validate(args)?;
             caller.check_level(tool)?;
-            let question = tables.question_about(tool, &args, caller).await?;
+            let mut concerns = tables.check_tool(tool, &args, caller).await?;
+            let asks = tool.tool.nature().asks != Asks::Never;
+            let own = if asks { tool.tool.concern(&args, caller, self).await } else { None };
+            concerns.extend(own.clone().map(|reason| Concern { policy: reason.clone(), reason }));
+            let needs_person = !concerns.is_empty() || (asks && !tables.is_auto_approved(tool, caller));
+            let question = needs_person.then(|| Question {
+                tool: Some(tool.full_name.clone()),
+                args: args.clone(),
+                concerns,
+            });
             if let Some(question) = question.filter(|new| !approved.as_ref().is_some_and(|it| it.covers(new)))
                 && Box::pin(self.approve(&question, caller, journal)).await? == Approved::AfterWaiting
             {
@@ -105,32 +113,20 @@ impl Dispatcher {
             }
             caller.raise_taint(tool.level.unwrap_or_default()).await?;
             let after = tables.after_tool(tool, &args);
-            let result = caller.absorb(without_secrets(tool.tool.run(args, caller, self).await?)).await?;
+            let with_approval =
+                own.map(|approved| Box::new(Caller { approved: Some(approved), ..caller.clone() }));
+            let result = tool.tool.run(args, with_approval.as_deref().unwrap_or(caller), self).await?;
+            let result = caller.absorb(without_secrets(result)).await?;
             return Ok(after.run(result, caller).await);
         }
     }
 }
 
 impl Tables {
-    /// Consults the policies, and says what a person must still approve.
-    async fn question_about(
-        &self,
-        tool: &ToolEntry,
-        args: &Object,
-        caller: &Caller,
-    ) -> Result<Option<Question>> {
-        let concerns = self.check_tool(tool, args, caller).await?;
-        let is_unapproved = |agent: &Arc<Agent>| !agent.auto_approve.iter().any(|it| tool.is_guarded_by(it));
-        // The operator, acting as no agent, is the one who would be asked.
-        let asks = tool.tool.nature().asks != Asks::Never
-            && caller
-                .agent
-                .as_ref()
-                .and_then(|agent| self.config.agents.get(&agent.name))
-                .is_some_and(is_unapproved);
-        let question =
-            |concerns| Question { tool: Some(tool.full_name.clone()), args: args.clone(), concerns };
-        Ok((asks || !concerns.is_empty()).then(|| question(concerns)))
+    /// The operator, acting as no agent, is the one who would be asked.
+    fn is_auto_approved(&self, tool: &ToolEntry, caller: &Caller) -> bool {
+        let agent = caller.agent.as_ref().and_then(|agent| self.config.agents.get(&agent.name));
+        agent.is_none_or(|agent| agent.auto_approve.iter().any(|pattern| tool.is_guarded_by(pattern)))
     }
 
     /// Reads the config as it is now, so that a grant taken away mid-turn is gone.

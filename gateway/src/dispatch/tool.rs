@@ -32,6 +32,11 @@ pub trait Tool: Send + Sync {
         Nature::default()
     }
 
+    /// Why this call needs a person's approval even under `auto_approve`. [`Caller::approved`] then has it.
+    async fn concern(&self, _: &Object, _: &Caller, _: &Dispatcher) -> Option<String> {
+        None
+    }
+
     async fn run(&self, args: Object, caller: &Caller, dispatcher: &Dispatcher) -> Result<ToolResult>;
 }
 
@@ -41,6 +46,8 @@ pub struct Nature {
     /// It counts as a PUBLIC tool.
     pub reaches_outside: bool,
     pub asks: Asks,
+    /// A name that grants it along with others.
+    pub family: Option<&'static str>,
 }
 
 /// Whether a tool needs a person's approval, where `auto_approve` does not list it.
@@ -163,6 +170,7 @@ impl ToolEntry {
             None => {
                 (grant == "*" && self.plugin.is_some())
                     || grant == self.full_name
+                    || (self.plugin.is_none() && self.tool.nature().family == Some(grant))
                     || (self.owns_short_name && grant == short_name)
             }
         }

@@ -55,9 +55,9 @@ pub async fn start(
     let limits = &version.recipe.limits;
     let greeting = Greeting(Initialize {
         protocol_versions: vec![PROTOCOL_VERSION],
-        name: plugin.name.clone(),
+        name: version.recipe.source.name.clone(),
         config: version.config.clone(),
-        data_dir: services.settings.home().data(&plugin.name).display().to_string(),
+        data_dir: version.recipe.data(services.settings.home()).display().to_string(),
         max_frame_bytes: Some(limits.frame.0),
     });
     let launch = launch::plan(&version, &services).await.map_err(Failure::Crashed)?;
@@ -70,7 +70,10 @@ pub async fn start(
                 guards: guards_in(&answer),
             };
             let accepted = accept(&answer, version.manifest.provides.as_deref());
-            let (capabilities, mut warnings) = accepted.map_err(Error::invalid).map_err(refuse)?;
+            let (mut capabilities, mut warnings) = accepted.map_err(Error::invalid).map_err(refuse)?;
+            if let Some(release) = &version.release {
+                warnings.extend(release.cap(&mut capabilities).map_err(Error::invalid).map_err(refuse)?);
+            }
             let mut scan = scan_announcements(&capabilities);
             warnings.extend(version.heed(&scan).map_err(refuse)?);
             scan.merge(version.scan.clone());

@@ -57,6 +57,11 @@ impl Inventory {
             plugin.order(Wanted::Stopped(None), false);
             _ = plugin.outcome().await;
         }
+        // Only a plugin's name leads to its records; the config may call one `..`.
+        let records = self.services.settings.home().installed(name);
+        if records.file_name() == Some(name.as_ref()) {
+            _ = std::fs::remove_dir_all(records);
+        }
         self.services.roster.forget(name).await
     }
 

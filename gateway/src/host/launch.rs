@@ -33,7 +33,7 @@ pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
     let is_script = |file: &PathBuf| Language::of(file).is_some_and(|language| language != Language::Python);
     let may_run_node = program.runtime == Some(Runtime::Node) || snapshot.files.iter().any(is_script);
     let node_sdk = if may_run_node { Some(scratch.node_sdk().await?) } else { None };
-    let data = settings.home().data(&recipe.source.name);
+    let data = recipe.data(settings.home());
     fs::create_dir_all(&data).cannot("create", &data)?;
 
     let mut env = Environment::default();

@@ -20,11 +20,13 @@ mod program;
 mod reach;
 pub mod reaper;
 mod registry;
+mod release;
 mod restarts;
 mod rights;
 mod scratch;
 mod supervised;
 mod supervisor;
+mod trial;
 mod version;
 mod watcher;
 
@@ -47,7 +49,9 @@ pub use self::{
     pinned::Pinned,
     plugin::{Plugin, State},
     registry::{Entry, Exposure, Hold, Registry},
+    release::{Origin, Record, Release},
     rights::{Enforced, Rights},
+    trial::{Latitude, Tried},
 };
 use self::{
     interpreters::Interpreters,

@@ -1,6 +1,7 @@
 //! What a plugin asks for, what it is granted, and which of its limits are really enforced.
 
 use std::{
+    collections::BTreeSet,
     num::NonZeroU32,
     path::{Path, PathBuf},
 };
@@ -84,6 +85,24 @@ impl Rights {
             ),
             _ => None,
         }
+    }
+
+    /// Each continues "it asks to …".
+    pub fn phrases(&self) -> BTreeSet<String> {
+        let Self { trust, classification, endpoints, read, write, env, subprocess, .. } = self;
+        let mut phrases =
+            BTreeSet::from_iter(endpoints.iter().map(|endpoint| format!("connect to {endpoint}")));
+        phrases.extend(read.iter().map(|path| format!("read {}", path.display())));
+        phrases.extend(write.iter().map(|path| format!("write {}", path.display())));
+        phrases.extend(env.iter().map(|name| format!("read the variable {name}")));
+        phrases.extend(subprocess.then(|| "start processes".into()));
+        phrases.extend(
+            (*trust == Trust::Trusted).then(|| "run outside the sandbox, if the config trusts it".into()),
+        );
+        phrases.extend(
+            (*classification > Classification::Public).then(|| format!("handle {classification} data")),
+        );
+        phrases
     }
 
     pub fn has_network(&self) -> bool {

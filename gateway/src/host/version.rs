@@ -1,8 +1,8 @@
 //! One version of a plugin: its snapshot and settings, checked and ready to start any number of times.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-use gateway_protocol::messages::Object;
+use gateway_protocol::messages::{ConfigField, Object};
 use tempfile::TempPath;
 
 use super::{
@@ -11,10 +11,12 @@ use super::{
     launch,
     reach::{Protected, Reach},
     registry::Exposure,
+    release::Release,
     rights::{Enforced, Rights},
+    trial::{Latitude, Trial},
 };
 use crate::{
-    config::{Config, Limits, PluginSettings, Runtimes, Sandbox, ScanMode, Trust, Unenforced},
+    config::{Config, Home, Limits, PluginSettings, Runtimes, Sandbox, ScanMode, Trust, Unenforced},
     error::{Error, Result},
     package::{
         Language, Manifest, Provide, Snapshot, Source, Start, fill_config,
@@ -34,6 +36,7 @@ pub struct Recipe {
     pub runtimes: Runtimes,
     sandbox: Sandbox,
     pub limits: Limits,
+    trial: Option<Trial>,
 }
 
 impl Recipe {
@@ -53,8 +56,28 @@ impl Recipe {
             runtimes: config.runtimes.clone(),
             sandbox: config.sandbox.clone(),
             limits: config.limits.clone(),
+            trial: None,
             source,
         }
+    }
+
+    /// The installer has judged the scan already, and may lack the server's variables.
+    pub fn for_trial(source: Source, config: &Config, trial: Trial) -> Self {
+        let usual = Self::new(source, config);
+        let settings = match trial.latitude {
+            Latitude::None => PluginSettings {
+                config: usual.settings.config,
+                memory: usual.settings.memory,
+                ..Default::default()
+            },
+            Latitude::Granted => usual.settings,
+        };
+        Self { settings, variables: Ok(()), trial: Some(trial), ..usual }
+    }
+
+    /// The plugin's one writable folder.
+    pub fn data(&self, home: &Home) -> PathBuf {
+        self.trial.as_ref().map_or_else(|| home.data(&self.source.name), |trial| trial.data.clone())
     }
 
     /// Whether a version made from `earlier` has a right that the operator has since taken away.
@@ -71,6 +94,8 @@ pub struct Version {
     pub snapshot: Snapshot,
     pub manifest: Manifest,
     pub config: Object,
+    /// Set if it was installed, and not placed by hand.
+    pub release: Option<Release>,
     pub rights: Rights,
     pub enforced: Enforced,
     pub reach: Reach,
@@ -113,6 +138,8 @@ impl Version {
         let (Some(finding), name) = (report.gravest(), &self.recipe.source.name) else { return Ok(None) };
         let found = format!("the scanner found {} in {finding}", finding.category);
         match self.recipe.settings.scan {
+            _ if self.recipe.trial.is_some() => Ok(None),
+            _ if self.release.as_ref().is_some_and(|release| release.is_forced) => Ok(Some(found)),
             ScanMode::Warn => Ok(Some(found)),
             ScanMode::Enforce => Err(Error::invalid(format!(
                 r#"{found}. If this is your own code, set `scan = "warn"` under [plugins.{name}]"#
@@ -129,9 +156,12 @@ impl Version {
             version.reach = version.work_out_reach(&services).await?;
             version.warnings.append(&mut version.reach.warnings);
         }
-        version.scan =
-            scan_apart(&version.snapshot, Declared::by(&version.manifest, &version.recipe.settings)).await;
-        version.warnings.extend(version.heed(&version.scan)?);
+        if version.recipe.trial.is_none() {
+            version.scan =
+                scan_apart(&version.snapshot, Declared::by(&version.manifest, &version.recipe.settings))
+                    .await;
+            version.warnings.extend(version.heed(&version.scan)?);
+        }
         if matches!(version.manifest.start()?, Start::Entry { language, .. } if language != Language::Python)
             && version.snapshot.files.iter().any(|file| Language::of(file) == Some(Language::TypeScript))
         {
@@ -149,7 +179,7 @@ impl Version {
             interpreters.extend(services.interpreters.find(runtime, runtimes, home).await);
         }
         let protected = Protected::new(source, &interpreters, home, &services.settings.get())?;
-        Reach::of(&self.rights, &self.manifest.permissions, home.data(&source.name), &protected)
+        Reach::of(&self.rights, &self.manifest.permissions, self.recipe.data(home), &protected)
     }
 
     fn check(recipe: Arc<Recipe>, services: &Services) -> Result<Self> {
@@ -158,7 +188,24 @@ impl Version {
         source.check_name()?;
         recipe.variables.clone()?;
         let snapshot = Snapshot::take(source, &shelf, limits)?;
-        let manifest = Manifest::read(&snapshot.source)?;
+        let release = match recipe.trial {
+            Some(_) => None,
+            None => Release::governing(home, &source.name, &snapshot.hash)?,
+        };
+        let release = release.map(|release| release.applied_to(&source.name, &snapshot.hash)).transpose()?;
+        let mut manifest = Manifest::read(&snapshot.source)?;
+        if recipe.trial.as_ref().is_some_and(|trial| trial.latitude == Latitude::None) {
+            (manifest.permissions, manifest.trust) = Default::default();
+            manifest.declared_endpoints.clear();
+        }
+        if recipe.trial.is_some() {
+            // A missing setting must not hide what it offers.
+            manifest
+                .config
+                .iter_mut()
+                .filter(|field| field.required && field.default.is_none())
+                .for_each(stand_in_for);
+        }
         if let Start::Entry { file, .. } = manifest.start()?
             && !snapshot.folder.join(file).is_file()
         {
@@ -168,6 +215,11 @@ impl Version {
 
         let rights = Rights::granted(&manifest, settings, home);
         let enforced = Enforced::on(&rights, settings, sandbox)?;
+        if !enforced.sandbox && release.as_ref().is_some_and(|release| release.agent.is_some()) {
+            return Err(Error::invalid(
+                "an agent installed it, so it runs only where the sandbox is enforced",
+            ));
+        }
         let mut warnings = manifest.warnings.clone();
         warnings.extend(Rights::trust_warning(&manifest, settings, &source.name));
         if rights.trust == Trust::Sandboxed && !enforced.sandbox {
@@ -183,6 +235,7 @@ impl Version {
             snapshot,
             manifest,
             config,
+            release,
             rights,
             enforced,
             reach: Reach::default(),
@@ -191,4 +244,9 @@ impl Version {
             warnings,
         })
     }
+}
+
+fn stand_in_for(field: &mut ConfigField) {
+    let first = field.options.first().map(|option| option.get("value").unwrap_or(option).clone());
+    field.default = Some(first.unwrap_or("not-set-yet".into()));
 }

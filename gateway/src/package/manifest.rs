@@ -58,7 +58,7 @@ pub struct Manifest {
 }
 
 /// What a sandboxed plugin asks for, beyond its own code and its data folder.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
     /// Variables of the gateway's environment, by name.
@@ -90,6 +90,12 @@ impl Manifest {
         let file = manifest_file(source);
         let file_name = Path::new(file.file_name().unwrap_or_default());
         Self::from_file(&file, &source.name).map_err(|error| error.within(file_name.display()))
+    }
+
+    /// The name that it gives the plugin, whatever its file or folder is called.
+    pub fn name_in(source: &Source) -> Result<Option<String>> {
+        let written = read_object(&manifest_file(source)).map_err(|error| error.within("its manifest"))?;
+        Ok(written.and_then(|written| Some(written.get("name")?.as_str()?.to_owned())))
     }
 
     /// The valid entries of `provides`, even from a manifest that is wrong elsewhere.

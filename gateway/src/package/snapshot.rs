@@ -37,9 +37,19 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn take(source: &Source, shelf: &Path, limits: &Limits) -> Result<Self> {
+        Self::take_as(source, source.path.file_name().unwrap_or_default().as_ref(), shelf, limits)
+    }
+
+    /// A plugin that is one file gets its own name for that file, as it must have in the home.
+    pub fn take_renamed(source: &Source, shelf: &Path, limits: &Limits) -> Result<Self> {
+        let file_name = Path::new(&source.name).with_extension(source.path.extension().unwrap_or_default());
+        Self::take_as(source, &file_name, shelf, limits)
+    }
+
+    fn take_as(source: &Source, file_name: &Path, shelf: &Path, limits: &Limits) -> Result<Self> {
         let parent = TempDir::with_prefix_in(format!("{}-", source.name), shelf).cannot("write in", shelf)?;
         let staging = parent.path().join("staging");
-        let single_file = source.path.file_name().filter(|_| !source.path.is_dir());
+        let single_file = (!source.path.is_dir()).then_some(file_name);
         let (mut hasher, mut files, mut room) = (Sha256::new(), Vec::new(), limits.package_size.0 as u64);
         fs::create_dir(&staging).cannot("create", &staging)?;
         for entry in source.files() {
@@ -48,7 +58,7 @@ impl Snapshot {
                 return Err(too_large(format!("{} files (`limits.package_files`)", limits.package_files)));
             }
             let inner = entry.path().strip_prefix(&source.path).expect("the walk stays below its root");
-            let relative = single_file.map_or(inner, Path::new);
+            let relative = single_file.unwrap_or(inner);
             let target = staging.join(relative);
             fs::create_dir_all(target.parent().unwrap_or(&staging)).cannot("create", &target)?;
             hasher.update([relative.as_os_str().as_bytes(), b"\0"].concat());

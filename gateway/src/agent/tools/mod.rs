@@ -5,6 +5,7 @@ mod bash;
 mod duckduckgo;
 mod files;
 mod memory;
+mod plugins;
 mod send;
 mod web_search;
 
@@ -35,6 +36,11 @@ pub fn all() -> Vec<Arc<dyn Tool>> {
         offer::<send::SendFile>(),
         offer::<agents::EnableTool>(),
         offer::<agents::ManageAgent>(),
+        offer::<plugins::Scan>(),
+        offer::<plugins::Install>(),
+        offer::<plugins::Reload>(),
+        offer::<plugins::List>(),
+        offer::<plugins::Remove>(),
     ]
 }
 
@@ -42,6 +48,11 @@ trait Arguments: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const NAME: &'static str;
     const REACHES_OUTSIDE: bool = false;
     const ASKS: Asks = Asks::Never;
+    const FAMILY: Option<&'static str> = None;
+
+    fn concern(self, _: &Caller, _: &Dispatcher) -> impl Future<Output = Option<String>> + Send {
+        std::future::ready(None)
+    }
 
     fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> impl Future<Output = Result<String>> + Send;
 }
@@ -68,7 +79,11 @@ impl<A: Arguments> Tool for Builtin<A> {
     }
 
     fn nature(&self) -> Nature {
-        Nature { reaches_outside: A::REACHES_OUTSIDE, asks: A::ASKS }
+        Nature { reaches_outside: A::REACHES_OUTSIDE, asks: A::ASKS, family: A::FAMILY }
+    }
+
+    async fn concern(&self, args: &Object, caller: &Caller, dispatcher: &Dispatcher) -> Option<String> {
+        read_located::<A>(args).ok()?.concern(caller, dispatcher).await
     }
 
     async fn run(&self, args: Object, caller: &Caller, dispatcher: &Dispatcher) -> Result<ToolResult> {

@@ -34,8 +34,9 @@ pub(super) struct Question {
     pub concerns: Vec<Concern>,
 }
 
-/// One policy's `ask`.
+/// One policy's `ask`, or a tool's own concern.
 pub(super) struct Concern {
+    /// What an answer is bound to: a policy's name, or else the concern itself.
     pub policy: String,
     pub reason: String,
 }
