@@ -2,6 +2,7 @@
 
 mod channels;
 mod guards;
+mod install;
 mod network;
 mod oauth;
 mod operator;

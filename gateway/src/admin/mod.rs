@@ -10,6 +10,7 @@ mod conversation;
 mod gateway;
 pub mod models;
 pub mod outbox;
+pub mod plugin_config;
 pub mod plugins;
 pub mod policies;
 pub mod routes;
@@ -76,6 +77,7 @@ pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
         offer::<plugins::Reload>,
         offer::<plugins::Remove>,
         offer::<plugins::Load>,
+        offer::<plugin_config::Configure>,
         offer::<routes::List>,
         offer::<routes::Enable>,
         offer::<routes::Disable>,
@@ -150,7 +152,7 @@ fn set_given(editor: &mut Editor, table: &[&str], keys: &[(&str, &Option<String>
 }
 
 /// Reads `KEY=VALUE` from the command line.
-fn key_value(argument: &str) -> Result<(String, String), String> {
+pub fn key_value(argument: &str) -> Result<(String, String), String> {
     let pair = argument.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE".into())
 }

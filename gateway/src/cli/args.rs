@@ -4,10 +4,14 @@ use clap::{Parser, Subcommand};
 
 use super::{
     chat::Chat,
+    check::CheckPlugin,
+    dev::Dev,
     install::{Install, Rollback, Update},
     scan::Scan,
 };
-use crate::admin::{agents, approvals, connections, models, outbox, plugins, policies, routes, slots, tools};
+use crate::admin::{
+    agents, approvals, connections, models, outbox, plugin_config, plugins, policies, routes, slots, tools,
+};
 
 /// Gives AI agents supervised plugins in any language
 #[derive(Parser)]
@@ -81,6 +85,12 @@ pub enum Plugin {
     Info(plugins::Info),
     /// Show a plugin's latest log lines
     Logs(plugins::Logs),
+    /// Show or change a plugin's settings
+    Config(plugin_config::Configure),
+    /// Run a plugin that you are writing: reload it on save, and show its log and its wire traffic
+    Dev(Dev),
+    /// Check a plugin's manifest, its scan and its conduct on the wire
+    Check(CheckPlugin),
     /// Start a plugin, now and from now on
     Enable(plugins::Enable),
     /// Stop a plugin, and lift its guards

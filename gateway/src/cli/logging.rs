@@ -13,7 +13,7 @@ const QUEUED_LINES: usize = 4096;
 pub fn start(default: &str) -> Result<WorkerGuard> {
     let level = std::env::var("GATEWAY_LOG").ok().filter(|level| !level.is_empty()).unwrap_or(default.into());
     let unknown =
-        |_| Error::invalid(format!("GATEWAY_LOG is `{level}`; use off, error, warn, info or debug"));
+        |_| Error::invalid(format!("GATEWAY_LOG is `{level}`; use off, error, warn, info, debug or trace"));
     let level: LevelFilter = level.parse().map_err(unknown)?;
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(QUEUED_LINES).finish(stderr());
     let lines = fmt::layer().with_target(false).with_ansi(stderr().is_terminal()).with_writer(writer);

@@ -2,7 +2,9 @@
 
 mod args;
 mod chat;
+mod check;
 mod client;
+mod dev;
 mod install;
 mod logging;
 mod output;
@@ -35,11 +37,12 @@ fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
     let command = match command {
         Command::Internal(job) => return internal(job).map(|()| ExitCode::SUCCESS),
         Command::Serve { listen } => {
-            return serve::run(Home::open(home)?, listen).map(|()| ExitCode::SUCCESS);
+            return serve::run(Home::open(home)?, listen, "info").map(|()| ExitCode::SUCCESS);
         }
         Command::Operate(Operate::Plugin(Plugin::Scan(scan))) => {
             return Ok(output::print(&serve::runtime(1)?.block_on(scan.run(home))?, json));
         }
+        Command::Operate(Operate::Plugin(Plugin::Dev(dev))) => return dev.run().map(|()| ExitCode::SUCCESS),
         Command::Operate(command) => command,
     };
     let _log = logging::start("off")?;
@@ -91,7 +94,9 @@ impl Session {
             Operate::Plugin(Plugin::Rollback(rollback)) => {
                 self.in_workshop(async |it| it.roll_back(rollback).await).await
             }
-            Operate::Plugin(Plugin::Scan(_)) => unreachable!("a scan opens no session"),
+            Operate::Plugin(Plugin::Config(configure)) => self.show(configure).await,
+            Operate::Plugin(Plugin::Check(check)) => self.in_workshop(async |it| it.check(check).await).await,
+            Operate::Plugin(Plugin::Scan(_) | Plugin::Dev(_)) => unreachable!("these open no session"),
             Operate::Plugin(Plugin::Route(Route::List(list))) => self.show(list).await,
             Operate::Plugin(Plugin::Route(Route::Enable(enable))) => self.show(enable).await,
             Operate::Plugin(Plugin::Route(Route::Disable(disable))) => self.show(disable).await,

@@ -15,6 +15,7 @@ use crate::{
         approvals::ApprovalView,
         connections::ConnectionView,
         models::ModelView,
+        plugin_config::FieldView,
         plugins::PluginView,
         policies::PolicyView,
         routes::RouteView,
@@ -163,6 +164,20 @@ fn enforcement(Enforced { landlock_abi, limits, .. }: &Enforced) -> String {
     let counts = [(limits.processes, "processes"), (limits.sockets, "open sockets")];
     let counts = counts.into_iter().filter_map(|(most, what)| Some(format!("at most {} {what}", most?)));
     [sandbox].into_iter().chain(memory).chain(counts).collect::<Vec<_>>().join("\n")
+}
+
+impl Show for Vec<FieldView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|FieldView { field, value }| {
+            let unset = || match &field.default {
+                Some(default) => format!("({default} by default)"),
+                None => if field.required { "(required)" } else { "-" }.into(),
+            };
+            let about = Vec::from_iter(field.label.iter().chain(&field.hint).cloned()).join(": ");
+            [field.key.clone(), value.clone().unwrap_or_else(unset), about]
+        });
+        table(["KEY", "VALUE", "ABOUT"], rows, "It has no settings.")
+    }
 }
 
 impl Show for Vec<ToolView> {

@@ -20,8 +20,8 @@ use crate::{
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:4000";
 
-pub fn run(home: Home, listen: Option<String>) -> Result<()> {
-    let _log = logging::start("info")?;
+pub fn run(home: Home, listen: Option<String>, log_level: &str) -> Result<()> {
+    let _log = logging::start(log_level)?;
     let _claim = home.claim_for_server()?;
     let settings = Settings::load(home)?;
     let server = &settings.get().server;

@@ -3,6 +3,7 @@
 mod call;
 mod clock;
 mod command;
+mod conformance;
 mod discovery;
 mod egress;
 mod handshake;
@@ -26,6 +27,7 @@ mod rights;
 mod scratch;
 mod supervised;
 mod supervisor;
+mod tap;
 mod trial;
 mod version;
 mod watcher;
@@ -45,6 +47,7 @@ pub use self::{
     call::{Call, Lane, MAX_DEPTH},
     clock::Clock,
     command::{Finished, command_environment},
+    conformance::Check,
     log::LogLine,
     pinned::Pinned,
     plugin::{Plugin, State},

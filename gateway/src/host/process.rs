@@ -30,6 +30,7 @@ use tokio_util::{
 use super::{
     Exposure, Plugin, Services, egress,
     monitor::{Excess, Group, Watched},
+    tap::Tap,
     version::Version,
 };
 use crate::{
@@ -43,6 +44,9 @@ use crate::{
 const STOP_STEP: Duration = Duration::from_millis(700);
 /// How long a pipe may outlast its process, or the reverse.
 pub const LINGER: Duration = Duration::from_millis(200);
+
+/// How the log marks a line that is no message.
+pub(super) const JUNK: &str = "stdout is for the protocol";
 
 const REFUSALS: [&str; 5] = ["Permission denied", "not permitted", "EACCES", "EPERM", "Cannot fork"];
 const SANDBOX_HINT: &str = "It is sandboxed: it can write only its data folder, and other files or processes take \
@@ -71,6 +75,7 @@ pub struct Link {
     is_confined: bool,
     stderr_tail: Mutex<String>,
     stop: CancellationToken,
+    had_to_be_signalled: OnceLock<()>,
 }
 
 impl Process {
@@ -96,6 +101,7 @@ impl Process {
             is_confined: version.enforced.sandbox,
             stderr_tail: Mutex::default(),
             stop: CancellationToken::new(),
+            had_to_be_signalled: OnceLock::new(),
         });
         let confinement = launch.confinement.as_ref();
         let watched = Watched {
@@ -144,6 +150,13 @@ impl Process {
 }
 
 impl Link {
+    /// Stops the process, and says whether the end of its input was enough for that.
+    pub async fn ends_when_input_closes(&self) -> bool {
+        self.stop.cancel();
+        self.ending.wait().await;
+        self.had_to_be_signalled.get().is_none()
+    }
+
     /// Adds the process's last words to an error about it.
     pub fn with_stderr(&self, error: Error) -> Error {
         match printable(&self.stderr_tail.lock().replace("\r\n", "\n")).trim() {
@@ -189,10 +202,14 @@ async fn tend(
     let mut logging = pin!(plugin.log.drain(stderr, &link.stderr_tail).fuse());
 
     let life = async {
-        let on_junk =
-            |line: &str| plugin.log.record(LogLevel::Warn, &format!("stdout is for the protocol: {line}"));
+        let on_junk = |line: &str| plugin.log.record(LogLevel::Warn, &format!("{JUNK}: {line}"));
         let ending = {
-            let mut wire = pin!(link.peer.run(&mut stdout, &mut stdin, methods, on_junk));
+            let mut wire = pin!(link.peer.run(
+                Tap::new(&mut stdout, &plugin.name),
+                Tap::new(&mut stdin, &plugin.name),
+                methods,
+                on_junk
+            ));
             tokio::select! {
                 status = child.wait() => {
                     // A grandchild may hold stdout open, and the last replies may still be in it.
@@ -213,6 +230,7 @@ async fn tend(
         if ending.is_none() {
             drop(stdin.take());
             if timeout(STOP_STEP, child.wait()).await.is_err() {
+                _ = link.had_to_be_signalled.set(());
                 link.signal(Signal::TERM);
                 _ = timeout(STOP_STEP, child.wait()).await;
             }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::{
-    Host, Plugin, discovery,
+    Check, Host, Plugin, conformance, discovery,
     handshake::{self, Failure, Greeted},
     version::{Recipe, Version},
 };
@@ -44,6 +44,16 @@ pub struct Tried {
 impl Host {
     /// The outer error says that it cannot be started at all, and the inner that its handshake failed.
     pub async fn try_out(&self, source: &Source, latitude: Latitude) -> Result<Result<Tried>> {
+        self.try_out_with(source, latitude, None).await
+    }
+
+    /// Also examines its `conduct` on the wire.
+    pub async fn try_out_with(
+        &self,
+        source: &Source,
+        latitude: Latitude,
+        conduct: Option<&mut Vec<Check>>,
+    ) -> Result<Result<Tried>> {
         let (services, data) = (&self.services, self.temporary()?);
         let config = services.settings.get();
         let recipe = Recipe::for_trial(source.clone(), &config, Trial { data: data.path().into(), latitude });
@@ -55,6 +65,11 @@ impl Host {
         let tried = match handshake::start(Arc::new(version), plugin.clone(), services.clone()).await {
             Ok(Greeted { process, capabilities, warnings: more, .. }) => {
                 let link = process.link.clone();
+                if let Some(conduct) = conduct {
+                    let (has_tools, patience) =
+                        (!capabilities.tools.is_empty(), config.limits.ping_timeout.0);
+                    *conduct = conformance::examine(&link, &plugin, has_tools, patience).await;
+                }
                 drop(process);
                 link.ending.wait().await;
                 warnings.extend(more);

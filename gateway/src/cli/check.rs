@@ -1,0 +1,89 @@
+//! `gateway plugin check`: a plugin's manifest, its scan, and its behaviour on the wire.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+
+use super::{install::Workshop, output::Show};
+use crate::{
+    error::{IoContext, Result},
+    host::{Check, Latitude, Origin},
+    install::Fetched,
+    package::{
+        Provide,
+        scan::{Report, Verdict},
+    },
+};
+
+#[derive(Args)]
+pub struct CheckPlugin {
+    /// The plugin's file or folder
+    #[arg(default_value = ".")]
+    path: PathBuf,
+}
+
+#[derive(Default, Serialize)]
+pub struct Checked {
+    ok: bool,
+    checks: Vec<Check>,
+    scan: Option<Report>,
+    provides: Vec<String>,
+    warnings: Vec<String>,
+}
+
+impl Workshop<'_> {
+    /// It runs with what its manifest asks for, as checking one's own plugin is consent to that.
+    pub async fn check(self, CheckPlugin { path }: CheckPlugin) -> Result<Checked> {
+        let (installer, mut checked) = (self.gateway.installer(), Checked::default());
+        let fetched = Fetched { path: path.canonicalize().cannot("read", &path)?, origin: Origin::default() };
+        let staging = installer.host.temporary()?;
+        let candidate = installer.scan(fetched, staging.path()).await;
+        checked.checks.push(Check::new("its manifest is valid", candidate.as_ref().map(drop)));
+        let Ok(candidate) = candidate else { return Ok(checked) };
+
+        let (mut scan, mut conduct) = (candidate.scan.clone(), Vec::new());
+        let tried = installer
+            .host
+            .try_out_with(&candidate.staged.source, Latitude::Granted, Some(&mut conduct))
+            .await
+            .flatten();
+        let start = Check::new("it starts, and answers `initialize`", tried.as_ref().map(drop));
+        if let Ok(tried) = tried {
+            let offers = Provide::all_in(&tried.capabilities);
+            let unkept =
+                candidate.manifest.provides.iter().flatten().filter(|promise| !offers.contains(promise));
+            checked.warnings =
+                unkept.map(|it| format!("`provides` lists `{it}`, which it does not announce")).collect();
+            checked.warnings.extend(tried.warnings);
+            checked.provides = offers.iter().map(ToString::to_string).collect();
+            scan.merge(tried.announced);
+        }
+        let is_safe = (scan.verdict != Verdict::Danger).then_some(()).ok_or("see the findings");
+        checked
+            .checks
+            .extend([Check::new("the scanner finds no danger", is_safe), start].into_iter().chain(conduct));
+        Ok(Checked {
+            ok: checked.checks.iter().all(|check| check.fault.is_none()),
+            scan: Some(scan),
+            ..checked
+        })
+    }
+}
+
+impl Show for Checked {
+    fn text(&self) -> String {
+        let checks = self.checks.iter().map(|Check { rule, fault }| match fault {
+            None => format!("ok      {rule}"),
+            Some(fault) => format!("FAILED  {rule}: {fault}"),
+        });
+        let offers = (!self.provides.is_empty()).then(|| format!("It offers {}.", self.provides.join(", ")));
+        let warnings = self.warnings.iter().map(|warning| format!("warning: {warning}"));
+        Vec::from_iter(checks.chain(self.scan.iter().map(Show::text)).chain(offers).chain(warnings))
+            .join("\n")
+    }
+
+    fn is_failure(&self) -> bool {
+        !self.ok
+    }
+}

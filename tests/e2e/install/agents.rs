@@ -1,0 +1,106 @@
+//! Agents that build their own plugins.
+
+use gateway_tests::{Reply, Scene, assert_says};
+use serde_json::{Value, json};
+
+const GRANTS: &str = "agents.clerk.tools = ['write_file', 'manage_plugin']";
+
+fn code(body: &str) -> String {
+    format!("from gateway_sdk import *\nplugin = Plugin()\n@plugin.tool\ndef work(sum: str): return {body}\n")
+}
+
+fn step(tool: &str, args: Value) -> Reply {
+    Reply::calls(&[(tool, args)])
+}
+
+#[tokio::test]
+async fn an_agent_writes_a_plugin_is_refused_for_eval_mends_it_installs_it_and_calls_it() {
+    let scene = Scene::new(&[]).await;
+    let server =
+        scene.config(&format!("{GRANTS}\nagents.clerk.auto_approve = ['manage_plugin']")).home.serve().await;
+    let write = |body| step("write_file", json!({"path": "calc.py", "content": code(body)}));
+    let (at, named, work) = (json!({"path": "calc.py"}), json!({"name": "calc"}), json!({"sum": "2+3"}));
+    scene.model.script([
+        write("eval(sum)"),
+        step("plugin_scan", at.clone()),
+        step("plugin_install", at.clone()),
+        write("int(sum[0]) + int(sum[2])"),
+        step("plugin_install", at),
+        step("plugin_calc_work", work.clone()),
+        write("("),
+        step("plugin_reload", named.clone()),
+        step("work", work.clone()),
+        write("'mended'"),
+        step("plugin_reload", named.clone()),
+        step("work", work),
+        step("plugin_list", json!({})),
+        step("plugin_remove", named),
+    ]);
+    assert_eq!(server.say("clerk", "s", "build a calculator").await.text(), "Removed calc.");
+    let requests = scene.model.requests();
+    let result = |step: usize| requests[step + 1].results().remove(0);
+    assert_says(&result(1), &[r#""ok":false"#, r#""line":4"#]);
+    assert_says(&result(2), &["`danger`", "calc.py:4"]);
+    assert!(!result(2).contains("--force"));
+    assert_eq!(
+        (requests[4].tools("name").len(), requests[5].tools("name").last().unwrap()),
+        (6, &json!("plugin_calc_work"))
+    );
+    assert_says(&result(7), &["SyntaxError"]);
+    assert_eq!([5, 8, 11].map(result), ["5", "5", "mended"]);
+    assert_says(&result(12), &[r#""installed_by":"agent clerk""#]);
+    assert_eq!(scene.home.json(&["agent", "list"]).await[0]["tools"], json!(["write_file", "manage_plugin"]));
+}
+
+#[tokio::test]
+async fn an_agent_s_plugin_stays_within_its_bounds_and_the_operator_s_are_out_of_its_reach() {
+    let scene = Scene::new(&["bank"]).await;
+    let server = scene.config(GRANTS).home.serve().await;
+    let call = async |tool: &str, args| {
+        server.post(&format!("/v1/tools/{tool}"), json!({"args": args, "agent": "clerk"})).await
+    };
+    let install = async |mut manifest: Value, more: &str| {
+        manifest["entry"] = "main.py".into();
+        scene.home.write("workspace/clerk/new/manifest.json", manifest.to_string());
+        scene.home.write("workspace/clerk/new/main.py", code("1") + more);
+        call("plugin_install", json!({"path": "new"})).await
+    };
+    install(json!({"name": "new"}), "").await.assert_error(403, "approval_required", &[]);
+    scene.home.ok(&["approval", "deny"]).await;
+
+    scene.config(&format!(
+        "{GRANTS}\nagents.clerk.auto_approve = ['*']\nplugins.gone.config.key = 'a secret'"
+    ));
+    scene.home.ok(&["plugin", "list"]).await;
+    for (manifest, more, why) in [
+        (json!({"name": "bank"}), "", "you did not install `bank`"),
+        (json!({"name": "gone"}), "", "used by the operator"),
+        (json!({"name": "new"}), "@plugin.policy\ndef mine(call): pass", "only tools"),
+    ] {
+        assert_says(install(manifest, more).await.text(), &[why]);
+    }
+    for bound in [
+        json!({"permissions": {"env": ["KEY"]}}),
+        json!({"trust": "trusted"}),
+        json!({"classification": "INTERNAL"}),
+    ] {
+        let mut manifest = bound;
+        manifest["name"] = "new".into();
+        assert_says(install(manifest, "").await.text(), &["an agent's plugin"]);
+    }
+    assert_says(call("plugin_remove", json!({"name": "bank"})).await.text(), &["you did not install"]);
+    std::os::unix::fs::symlink(scene.home.path("plugins/bank"), scene.home.path("workspace/clerk/link"))
+        .unwrap();
+    assert_says(call("plugin_scan", json!({"path": "link"})).await.text(), &["links are not followed"]);
+
+    let reaching =
+        |host: &str| json!({"name": "new", "declaredEndpoints": [format!("https://{host}.example.com")]});
+    install(reaching("one"), "").await.assert_error(
+        403,
+        "approval_required",
+        &["connect to https://one.example.com"],
+    );
+    scene.home.ok(&["approval", "allow"]).await;
+    install(reaching("two"), "").await.assert_error(403, "approval_required", &["two.example.com"]);
+    assert_says(install(reaching("one"), "").await.text(), &["Installed new."]);
+}

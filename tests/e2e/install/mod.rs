@@ -1,0 +1,5 @@
+//! A plugin's life in a home: in, updated, and out again.
+
+mod agents;
+mod author;
+mod consent;
