@@ -42,7 +42,7 @@ impl Server {
             .unwrap()
             .iter()
             .map(name)
-            .filter(|name| name.starts_with("plugin_"))
+            .filter(|name| name.strip_prefix("plugin_").is_some_and(|rest| rest.contains('_')))
             .collect()
     }
 }

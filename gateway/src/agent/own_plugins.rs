@@ -52,7 +52,9 @@ impl<'a> OwnPlugins<'a> {
 
     /// What a person must approve of the plugin at `path`, whatever `auto_approve` says.
     pub async fn concern(&self, path: &str) -> Option<String> {
-        concern_about(&self.scan(path).await.ok()?)
+        let candidate = self.scan(path).await.ok()?;
+        // Nobody need be asked about what is refused anyway.
+        concern_about(&candidate).filter(|_| self.check_bounds(&candidate).is_ok())
     }
 
     pub async fn install(&self, path: &str, expected_name: Option<&str>) -> Result<String> {
@@ -65,6 +67,11 @@ impl<'a> OwnPlugins<'a> {
             )));
         }
         self.check_bounds(&candidate)?;
+        if concern_about(&candidate).is_some_and(|concern| self.caller.approved.as_ref() != Some(&concern)) {
+            return Err(Error::invalid(
+                "its endpoints or packages are not those that were approved; try again",
+            ));
+        }
         self.check_name(&candidate).await?;
         // It is the agent's own code, so the end of its stderr is the agent's to read.
         let mendable = |error: Error| match error.code {
@@ -107,10 +114,6 @@ impl<'a> OwnPlugins<'a> {
             "an agent's plugin is PUBLIC and sandboxed; take `classification` and `trust` out of its manifest"
         } else if manifest.permissions != Permissions::default() {
             "an agent's plugin has no `permissions`; take them out of its manifest"
-        } else if concern_about(candidate)
-            .is_some_and(|concern| self.caller.approved.as_ref() != Some(&concern))
-        {
-            "its endpoints or dependencies are not those that were approved; try again"
         } else {
             return Ok(());
         };
