@@ -48,6 +48,11 @@ impl Home {
         self.0.join("data").join(plugin)
     }
 
+    /// The packages that plugins depend on.
+    pub fn environments(&self) -> PathBuf {
+        self.0.join("environments")
+    }
+
     /// The records of an installed plugin, and its previous version.
     pub fn installed(&self, plugin: &str) -> PathBuf {
         self.0.join("installed").join(plugin)

@@ -15,6 +15,7 @@ pub struct Limits {
     pub package_size: Size,
     pub package_files: NonZeroU32,
 
+    pub dependencies: Period,
     pub handshake: Period,
     pub tool: Period,
     pub hook: Period,
@@ -71,6 +72,7 @@ impl Default for Limits {
             package_size: Size::mib(256),
             package_files: count(20_000),
 
+            dependencies: Period::secs(300),
             handshake: Period::secs(10),
             tool: Period::secs(60),
             hook: Period::secs(5),

@@ -43,7 +43,9 @@ pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
     if rights.trust == Trust::Trusted {
         env.inherit(["HOME", "TMPDIR"]);
     }
-    env.set(["PYTHONPATH"], scratch.python_sdk());
+    let packages = version.environment.as_ref().and_then(|environment| environment.python_packages());
+    let python_path = env::join_paths([scratch.python_sdk()].into_iter().chain(packages));
+    env.set(["PYTHONPATH"], python_path.cannot("import from", settings.home().root())?);
     env.set(["PYTHONDONTWRITEBYTECODE", "PYTHONUTF8"], "1");
     if let Some(bundle) = &version.certificates {
         env.set(CERTIFICATE_VARIABLES, bundle.as_os_str());
@@ -51,6 +53,7 @@ pub async fn plan(version: &Version, services: &Services) -> Result<Launch> {
 
     let confinement = enforced.sandbox.then(|| {
         let own = scratch.sdk_paths().into_iter().chain([snapshot.folder.clone()]);
+        let own = own.chain(version.environment.iter().map(|environment| environment.folder.clone()));
         let own = own.chain(version.certificates.as_deref().map(Path::to_owned)).flat_map(fs::canonicalize);
         Confinement {
             read: own.chain(program.needs.iter().chain(&reach.read).cloned()).collect(),

@@ -4,6 +4,7 @@ mod call;
 mod clock;
 mod command;
 mod conformance;
+mod dependencies;
 mod discovery;
 mod egress;
 mod handshake;
@@ -48,6 +49,7 @@ pub use self::{
     clock::Clock,
     command::{Finished, command_environment},
     conformance::Check,
+    dependencies::Dependencies,
     log::LogLine,
     pinned::Pinned,
     plugin::{Plugin, State},

@@ -13,7 +13,7 @@ use gateway_protocol::messages::LogLevel;
 use tokio::{sync::watch, time::sleep};
 
 use super::{
-    Plugin, Services, State,
+    Dependencies, Plugin, Services, State,
     call::Lanes,
     handshake::{self, Failure, Greeted},
     health,
@@ -140,6 +140,9 @@ impl Supervisor {
             (self.restarting, self.restarts) = (None, Restarts::default());
             self.enter(State::Starting, Availability::Coming);
             self.knowledge.begin_start(is_at_start).await;
+            if fetches_and_promises_no_guard(&recipe.source) {
+                self.doubt = Some(sleep(recipe.limits.handshake.0).boxed());
+            }
         }
         self.preparing = Some(Version::prepare(recipe, self.services.clone()).boxed());
     }
@@ -157,9 +160,7 @@ impl Supervisor {
         if self.proven.is_none() {
             self.plugin.status.lock().manifest = version.manifest.clone();
             self.knowledge.read_manifest(&version).await;
-            if self.knowledge.is_in_slight_doubt() {
-                self.doubt = Some(sleep(BENEFIT_OF_DOUBT).boxed());
-            }
+            self.doubt = self.knowledge.is_in_slight_doubt().then(|| sleep(BENEFIT_OF_DOUBT).boxed());
         }
         self.loading = Some(self.attempt(version).boxed());
     }
@@ -318,6 +319,12 @@ impl Supervisor {
         self.doubt = None;
         self.progress.send_modify(|progress| (progress.done, progress.error) = (self.order, result.err()));
     }
+}
+
+/// Fetching can take minutes, which the calls of other plugins should not have to wait.
+fn fetches_and_promises_no_guard(source: &Source) -> bool {
+    let dependencies = Manifest::read(source).and_then(|manifest| Dependencies::of(source, &manifest));
+    matches!(dependencies, Ok(Some(_))) && !Manifest::promises(source).iter().any(Provide::is_guard)
 }
 
 /// Waits for the task, or for ever if there is none.

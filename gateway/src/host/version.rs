@@ -7,6 +7,7 @@ use tempfile::TempPath;
 
 use super::{
     Services,
+    dependencies::{Dependencies, Environment},
     interpreters::Runtime,
     launch,
     reach::{Protected, Reach},
@@ -101,6 +102,8 @@ pub struct Version {
     pub reach: Reach,
     /// Set if the operator has certificates of their own.
     pub certificates: Option<TempPath>,
+    /// Set if it has dependencies.
+    pub environment: Option<Environment>,
     pub scan: Report,
     pub warnings: Vec<String>,
 }
@@ -166,6 +169,10 @@ impl Version {
             && version.snapshot.files.iter().any(|file| Language::of(file) == Some(Language::TypeScript))
         {
             typescript::compile_apart(&version.snapshot.folder).await?;
+        }
+        if let Some(dependencies) = Dependencies::of(&version.snapshot.source, &version.manifest)? {
+            version.environment = Some(dependencies.provide(&version, &services).await?);
+            version.warnings.push(dependencies.warning());
         }
         Ok(version)
     }
@@ -240,6 +247,7 @@ impl Version {
             enforced,
             reach: Reach::default(),
             certificates,
+            environment: None,
             scan: Report::default(),
             warnings,
         })

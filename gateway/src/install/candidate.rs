@@ -6,7 +6,7 @@ use super::{Fetched, Installed, Installer, Progress};
 use crate::{
     config::{Config, Limits},
     error::{Error, IoContext, Result},
-    host::{Latitude, Release, Rights, Tried},
+    host::{Dependencies, Latitude, Release, Rights, Tried},
     package::{
         Manifest, Provide, Snapshot, Source, fill_config,
         scan::{Declared, Report, Verdict, apart::scan_apart},
@@ -45,11 +45,13 @@ impl Installer<'_> {
         let staging = tokio::task::spawn_blocking(move || stage(&path, &shelf, &limits));
         let (staged, manifest) = staging.await.map_err(Error::internal)??;
         let grants = config.plugins.get(&staged.source.name).cloned().unwrap_or_default();
+        let mut rights = Rights::asked(&manifest).phrases();
+        rights.extend(Dependencies::of(&staged.source, &manifest)?.iter().flat_map(Dependencies::phrases));
         let release = Release {
             version: manifest.version.clone(),
             hash: staged.hash.clone(),
             origin,
-            rights: Rights::asked(&manifest).phrases(),
+            rights,
             ..Release::default()
         };
         Ok(Candidate {

@@ -14,6 +14,7 @@ pub use self::{
     fields::fill_config,
     manifest::{Manifest, Permissions, Start},
     provides::{Kind, Provide, full_tool_name},
+    python_manifest::script_metadata,
     snapshot::Snapshot,
     source::{Language, Source, is_generated},
 };

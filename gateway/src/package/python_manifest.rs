@@ -1,9 +1,9 @@
-//! The `[tool.gateway]` table of a script's PEP 723 block.
+//! A script's PEP 723 block, and the `[tool.gateway]` table in it.
 
 use gateway_protocol::messages::Object;
 use serde_json::Value;
 
-pub fn read(script: &str) -> Result<Option<Object>, String> {
+pub fn script_metadata(script: &str) -> Result<Option<Value>, String> {
     let lines: Vec<_> = script.lines().map(str::trim_end).collect();
     let Some(opening) = lines.iter().position(|line| *line == "# /// script") else { return Ok(None) };
     let comments: Vec<_> = lines[opening + 1..].iter().map_while(|line| line.strip_prefix('#')).collect();
@@ -14,10 +14,14 @@ pub fn read(script: &str) -> Result<Option<Object>, String> {
         comments[..closing].iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
     let block = block.join("\n");
 
-    let mut table: Value = toml::from_str(&block).map_err(|error| {
+    toml::from_str(&block).map(Some).map_err(|error| {
         let line = crate::text::line_at(&block, error.span().map_or(0, |span| span.start));
         format!("line {}: {}", opening + 1 + line, error.message())
-    })?;
+    })
+}
+
+pub fn read(script: &str) -> Result<Option<Object>, String> {
+    let mut table = script_metadata(script)?.unwrap_or_default();
     match table.pointer_mut("/tool/gateway").map(Value::take) {
         None => Ok(None),
         Some(Value::Object(manifest)) => Ok(Some(manifest)),

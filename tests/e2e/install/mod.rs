@@ -3,3 +3,4 @@
 mod agents;
 mod author;
 mod consent;
+mod dependencies;
