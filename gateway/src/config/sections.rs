@@ -70,6 +70,7 @@ pub struct Server {
 pub struct Runtimes {
     pub python: Option<PathBuf>,
     pub node: Option<PathBuf>,
+    pub deno: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -92,6 +93,8 @@ pub struct Discovery {
 pub struct PluginSettings {
     pub enabled: Option<bool>,
     pub path: Option<PathBuf>,
+    /// A distribution in the configured Python.
+    pub python_package: Option<String>,
     pub trust: Trust,
     /// Replaces the manifest's.
     pub classification: Option<Classification>,

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::python_package;
 use crate::{
     config::{Config, Home},
     package::{Source, is_generated},
@@ -22,7 +23,7 @@ pub struct Found {
     pub places: Vec<PathBuf>,
 }
 
-/// Where two have one name, a `path` comes first, then the home, then the shallower.
+/// Where two have one name, a `path` or a `python_package` comes first, then the home, then the shallower.
 pub fn discover(home: &Home, config: &Config) -> Found {
     let mut found = Found::default();
     for (name, path) in config.plugins.iter().filter_map(|(name, entry)| Some((name, entry.path.as_ref()?))) {
@@ -32,6 +33,13 @@ pub fn discover(home: &Home, config: &Config) -> Found {
             None => {
                 found.warnings.push(format!("`plugins.{name}.path` leads to no plugin: {}", path.display()))
             }
+        }
+    }
+    for (name, entry) in &config.plugins {
+        match entry.python_package.as_ref().map(|package| python_package::source(name, package, home)) {
+            Some(Ok(source)) => found.add(source),
+            Some(Err(error)) => found.warnings.push(format!("`plugins.{name}.python_package`: {error}")),
+            None => {}
         }
     }
     let roots = config.discovery.dirs.iter().map(|folder| home.resolve(folder));

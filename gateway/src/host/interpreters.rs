@@ -55,7 +55,7 @@ impl Interpreters {
             ..error
         })?;
         let real = self.0.lock().entry(program.clone()).or_default().clone();
-        let real = real.get_or_try_init(|| ask(&program, probe, home)).await?.clone();
+        let real = real.get_or_try_init(|| ask(&program, &probe, home)).await?.clone();
         if !real.exists() {
             // It was upgraded away; the next attempt asks again.
             self.0.lock().remove(&program);
@@ -74,7 +74,8 @@ pub fn on_path(program: &Path) -> Result<PathBuf> {
     })
 }
 
-async fn ask(program: &Path, probe: [&str; 2], home: &Home) -> Result<PathBuf> {
+/// The path that the interpreter prints.
+pub async fn ask(program: &Path, probe: &[&str], home: &Home) -> Result<PathBuf> {
     let mut command = Command::new(program);
     command.args(probe).current_dir(home.root()).stdin(Stdio::null()).kill_on_drop(true);
     let cause = match tokio::time::timeout(PROBE_TIMEOUT, command.output()).await {

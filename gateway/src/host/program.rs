@@ -40,6 +40,18 @@ impl Program {
                     scratch.node_sdk().await?.join("dist/load.js"),
                     folder.join(typescript::compiled_name(file)),
                 ];
+                if let Some(path) = version.deno.clone() {
+                    // The sandbox decides what it may do.
+                    let flags =
+                        ["run", "--allow-all", "--no-config", "--no-lock", "--no-remote"].map(Into::into);
+                    let arguments = flags.into_iter().chain(files.map(Into::into)).collect();
+                    return Ok(Self {
+                        needs: version.reach.interpreter(&path),
+                        path,
+                        arguments,
+                        runtime: None,
+                    });
+                }
                 return interpreted(Runtime::Node, flags.into_iter().chain(files.map(Into::into)).collect())
                     .await;
             }

@@ -6,10 +6,10 @@ use gateway_protocol::messages::{ConfigField, Object};
 use tempfile::TempPath;
 
 use super::{
-    Services,
+    Services, deno,
     dependencies::{Dependencies, Environment},
     interpreters::Runtime,
-    launch,
+    launch, python_package,
     reach::{Protected, Reach},
     registry::Exposure,
     release::Release,
@@ -104,6 +104,8 @@ pub struct Version {
     pub certificates: Option<TempPath>,
     /// Set if it has dependencies.
     pub environment: Option<Environment>,
+    /// Set if it runs on Deno instead of Node.
+    pub deno: Option<PathBuf>,
     pub scan: Report,
     pub warnings: Vec<String>,
 }
@@ -155,6 +157,13 @@ impl Version {
         let mut version = tokio::task::spawn_blocking(move || Self::check(recipe, &shared))
             .await
             .map_err(Error::internal)??;
+        if let Some(package) = &version.recipe.settings.python_package {
+            version
+                .rights
+                .read
+                .extend(python_package::editable_folder(package, &version.recipe, &services).await?);
+            version.warnings.push(format!("the package `{package}` is not scanned or snapshotted"));
+        }
         if version.enforced.sandbox {
             version.reach = version.work_out_reach(&services).await?;
             version.warnings.append(&mut version.reach.warnings);
@@ -185,6 +194,7 @@ impl Version {
         {
             interpreters.extend(services.interpreters.find(runtime, runtimes, home).await);
         }
+        interpreters.extend(self.deno.clone());
         let protected = Protected::new(source, &interpreters, home, &services.settings.get())?;
         Reach::of(&self.rights, &self.manifest.permissions, self.recipe.data(home), &protected)
     }
@@ -218,6 +228,12 @@ impl Version {
         {
             return Err(Error::invalid(format!("its entry `{}` is not in its folder", file.display())));
         }
+        let deno = match manifest.start()? {
+            Start::Entry { file, language } if language != Language::Python => {
+                deno::needed_by(&snapshot, file, &recipe.runtimes, home)?
+            }
+            _ => None,
+        };
         let config = fill_config(&manifest.config, &settings.config, &format!("plugins.{}", source.name))?;
 
         let rights = Rights::granted(&manifest, settings, home);
@@ -248,6 +264,7 @@ impl Version {
             reach: Reach::default(),
             certificates,
             environment: None,
+            deno,
             scan: Report::default(),
             warnings,
         })

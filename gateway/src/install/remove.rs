@@ -21,15 +21,19 @@ impl Installer<'_> {
             Err(_) if self.has_leftovers(name) => (None, Vec::new()),
             Err(error) => return Err(error),
         };
-        let is_named_by_path =
-            self.settings.get().plugins.get(name).is_some_and(|entry| entry.path.is_some());
+        let is_named_in_config = self
+            .settings
+            .get()
+            .plugins
+            .get(name)
+            .is_some_and(|entry| entry.path.is_some() || entry.python_package.is_some());
         // A linked folder on the way may lead out of the home.
         let plugins = home.plugins().canonicalize().unwrap_or_else(|_| home.plugins());
         let is_in_home = |path: &Path| {
             let folder = path.file_name().and(path.parent()).and_then(|folder| folder.canonicalize().ok());
             folder.is_some_and(|folder| folder.starts_with(&plugins))
         };
-        if let Some(path) = path.as_ref().filter(|path| !is_named_by_path && !is_in_home(path)) {
+        if let Some(path) = path.as_ref().filter(|path| !is_named_in_config && !is_in_home(path)) {
             return Err(Error::invalid(format!(
                 "{} is outside the home, so it is not the gateway's to delete; run `gateway plugin disable {name}`",
                 path.display()

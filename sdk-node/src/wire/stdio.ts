@@ -17,6 +17,9 @@ export interface Stdio {
 const SHARED = Symbol.for("gateway-sdk.stdio");
 const shared = globalThis as { [SHARED]?: Stdio };
 
+/** Deno cannot make a `Socket` of a descriptor, and its console does not write through `process.stdout`. */
+const IS_DENO = "Deno" in globalThis;
+
 const USAGE = `This is a gateway plugin: the gateway starts it, and talks to it over stdin and stdout.
 Copy it into ~/.gateway/plugins/, run \`gateway serve\`, and find it in \`gateway plugin list\`.`;
 
@@ -63,11 +66,13 @@ function claimOutput(): Stdio["write"] {
     process.stderr.write(...(args as [string]));
     return true;
   };
+  if (IS_DENO) console.log = console.info = console.debug = console.error;
   return write;
 }
 
 /** Opens a private, close-on-exec descriptor for a pipe. A socket cannot be opened by name. */
 function reopenPipe(descriptor: number, access: number): number | undefined {
+  if (IS_DENO) return undefined;
   try {
     if (!fstatSync(descriptor).isFIFO()) return undefined;
     return openSync(`/dev/fd/${descriptor}`, access | constants.O_NONBLOCK);

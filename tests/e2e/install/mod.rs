@@ -4,3 +4,4 @@ mod agents;
 mod author;
 mod consent;
 mod dependencies;
+mod packages;
