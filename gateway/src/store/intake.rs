@@ -18,10 +18,12 @@ use crate::error::{Code, Error, Result};
 const REMEMBERED_QUEUES: usize = 50_000;
 
 type Queue = (Mailbox, Conversation);
+/// The queues that grew.
+type Outcome = Result<Vec<Queue>>;
 
 #[derive(Default)]
 pub struct Intake {
-    waiting: Mutex<Vec<(Batch, oneshot::Sender<Result<Vec<Queue>>>)>>,
+    waiting: Mutex<Vec<(Batch, oneshot::Sender<Outcome>)>>,
     /// Held by whoever commits. No queue is longer than this says, so most need not be counted.
     lengths: tokio::sync::Mutex<HashMap<Queue, i64>>,
 }
@@ -76,7 +78,7 @@ impl Batch {
         &self,
         connection: &mut AnyConnection,
         lengths: &mut HashMap<Queue, i64>,
-    ) -> Result<Result<Vec<Queue>>> {
+    ) -> Result<Outcome> {
         let (mut is_crowded, mut counted) = (false, HashSet::new());
         for queue in self.letters.iter().map(NewLetter::queue) {
             let is_doubtful = lengths.get(&queue).is_none_or(|length| *length >= self.backlog);
