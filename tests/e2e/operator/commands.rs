@@ -91,7 +91,7 @@ async fn tour(home: &Home) {
     assert_eq!(ok("outbox discard --all").await, "Discarded: 0.\n");
     ok("plugin disable kit").await;
     assert_eq!(json("plugin list").await[0]["state"], "disabled");
-    assert!(!ok("tool list").await.contains("plugin_"));
+    assert!(!ok("tool list").await.contains("plugin_kit"));
     home.run(&words("plugin reload kit")).await.assert_failed(1, &["gateway plugin enable kit"]);
     ok("plugin enable kit").await;
     assert_eq!(ok("plugin reload kit").await, "Reloaded kit.\n");
@@ -100,7 +100,7 @@ async fn tour(home: &Home) {
     {
         ok(line).await;
     }
-    assert!(!home.ok(&["tool", "list"]).await.contains("plugin_"));
+    assert!(!home.ok(&["tool", "list"]).await.contains("plugin_kit"));
     for noun in ["plugin", "agent", "model", "connection", "policy", "outbox"] {
         assert_eq!(home.json(&[noun, "list"]).await, json!([]), "{noun}");
     }

@@ -62,12 +62,14 @@ pub struct Channel<Config> {
     authenticate: Handler<Webhook<Config>, bool>,
     parse: Handler<Webhook<Config>, Inbound>,
     deliver: Handler<Delivery<Config>, ()>,
-    deliver_blocks: Option<Handler<(Delivery<Config>, Vec<Block>), ()>>,
-    deliver_file: Option<Handler<(Delivery<Config>, File), ()>>,
+    deliver_blocks: Option<DeliverWith<Config, Vec<Block>>>,
+    deliver_file: Option<DeliverWith<Config, File>>,
     listen: Option<Listen<Config>>,
     respond: Option<Handler<Webhook<Config>, Option<Response>>>,
     verify: Option<Handler<Webhook<Config>, Option<String>>>,
 }
+
+type DeliverWith<Config, Extra> = Handler<(Delivery<Config>, Extra), ()>;
 
 impl<Config> Channel<Config> {
     /// Takes the three steps of a channel that takes webhooks.
