@@ -99,7 +99,7 @@ pub enum Plugin {
     Reload(plugins::Reload),
     /// Fetch a plugin, show what it asks for, and install it if you agree
     Install(Install),
-    /// Install a plugin again from its source, or list those with a newer version
+    /// Install a plugin again from its source
     Update(Update),
     /// Go back to the version before the last install or update
     Rollback(Rollback),

@@ -20,7 +20,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Install {
-    /// A file, a folder, a .tar.gz, a URL, a git or GitHub repository, or a registry's NAME[@VERSION]
+    /// The plugin's file or folder
     source: String,
     #[command(flatten)]
     consent: Consent,
@@ -28,8 +28,7 @@ pub struct Install {
 
 #[derive(Args)]
 pub struct Update {
-    /// Without a name, it only lists the plugins that the registry has a newer version of
-    pub name: Option<String>,
+    name: String,
     #[command(flatten)]
     consent: Consent,
 }
@@ -72,7 +71,8 @@ impl Workshop<'_> {
         self.bring(&source, None, consent).await
     }
 
-    pub async fn update(self, name: &str, update: &Update) -> Result<Outcome> {
+    pub async fn update(self, Update { name, consent }: Update) -> Result<Outcome> {
+        let name = name.as_str();
         let absent =
             || Error::not_found(format!("there is no plugin `{name}`; `gateway plugin list` shows them"));
         let release = self.gateway.installer().installed(name)?.ok_or_else(absent)?.release;
@@ -83,7 +83,7 @@ impl Workshop<'_> {
             (_, "") => Err(Error::invalid(format!(
                 "`{name}` was placed by hand, so it has no source; `gateway plugin install` gives it one"
             ))),
-            (_, source) => self.bring(source, Some(name), update.consent).await,
+            (_, source) => self.bring(source, Some(name), consent).await,
         }
     }
 
@@ -97,8 +97,7 @@ impl Workshop<'_> {
         let (installer, progress) = (self.gateway.installer(), Progress::on_terminal());
         let staging = installer.host.temporary()?;
         let prepare = async {
-            let fetched =
-                fetch(source, staging.path(), installer.settings, updated.is_some(), &progress).await?;
+            let fetched = fetch(source)?;
             progress.step("Scanning");
             let mut candidate = installer.scan(fetched, staging.path()).await?;
             if let Some(name) = updated.filter(|name| *name != candidate.name()) {

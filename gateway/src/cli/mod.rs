@@ -87,10 +87,9 @@ impl Session {
             Operate::Plugin(Plugin::Install(install)) => {
                 self.in_workshop(async |it| it.install(install).await).await
             }
-            Operate::Plugin(Plugin::Update(update)) => match update.name.clone() {
-                Some(name) => self.in_workshop(async |it| it.update(&name, &update).await).await,
-                None => unimplemented!(),
-            },
+            Operate::Plugin(Plugin::Update(update)) => {
+                self.in_workshop(async |it| it.update(update).await).await
+            }
             Operate::Plugin(Plugin::Rollback(rollback)) => {
                 self.in_workshop(async |it| it.roll_back(rollback).await).await
             }

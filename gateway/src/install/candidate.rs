@@ -26,7 +26,7 @@ pub struct Candidate {
 }
 
 /// Copies the plugin at `path`, under the name that its manifest gives it.
-pub fn stage(path: &Path, shelf: &Path, limits: &Limits) -> Result<(Snapshot, Manifest)> {
+fn stage(path: &Path, shelf: &Path, limits: &Limits) -> Result<(Snapshot, Manifest)> {
     path.metadata().cannot("read", path)?;
     let found = Source::at(path).ok_or_else(|| {
         Error::invalid("that is no plugin: it takes a .py, .js, .mjs or .ts file, or a folder with manifest.json or mod.ts")

@@ -11,7 +11,7 @@ mod source;
 mod switch;
 
 pub use self::{
-    candidate::{Candidate, stage},
+    candidate::Candidate,
     offer::Offer,
     progress::Progress,
     source::{Fetched, fetch},

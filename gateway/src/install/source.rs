@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Progress;
 use crate::{
-    config::Settings,
     error::{IoContext, Result},
     host::Origin,
 };
@@ -15,15 +13,7 @@ pub struct Fetched {
     pub origin: Origin,
 }
 
-/// Writes only into `staging`. With `is_fresh`, no cached catalog is believed.
-pub async fn fetch(
-    spec: &str,
-    staging: &Path,
-    settings: &Settings,
-    is_fresh: bool,
-    progress: &Progress,
-) -> Result<Fetched> {
-    _ = (staging, settings, is_fresh, progress);
+pub fn fetch(spec: &str) -> Result<Fetched> {
     let path = Path::new(spec).canonicalize().cannot("read", spec.as_ref())?;
     Ok(Fetched { origin: Origin { source: path.display().to_string(), ..Origin::default() }, path })
 }
