@@ -1,4 +1,6 @@
-.PHONY: run test bench lint format schema build node-sdk
+BUILT := $(or $(CARGO_TARGET_DIR),target)
+
+.PHONY: run test test-all test-postgres test-browser test-dist dist bench chaos lint format schema build node-sdk
 
 # Serves the demo. DEMO_HOME and LISTEN choose another folder and address.
 run: build
@@ -9,9 +11,34 @@ test: build node-sdk .venv/installed
 	.venv/bin/pytest -q sdk-python
 	npm test
 
-bench:
+# Also what needs PostgreSQL or Chromium, and the packages, with the debug build in the archive.
+test-all: test test-postgres test-browser
+	tests/packages/check.sh $(BUILT)/debug/gateway
+
+test-postgres: build
+	tests/postgres.sh with cargo test --workspace --locked -- --ignored
+
+test-browser: build node-sdk
+	node --test --test-concurrency=1 tests/browser/*.test.js
+
+dist: node-sdk .venv/installed
+	cargo build --workspace --locked --release --bin gateway
+	packaging/dist.sh $(BUILT)/release/gateway dist
+
+# Both ways to install, from release builds. `cargo install` takes what is committed.
+test-dist: dist
+	tests/packages/check.sh $(BUILT)/release/gateway
+	cargo install --locked --force --git file://$(CURDIR) --root $(BUILT)/installed --target-dir $(BUILT) gateway
+	tests/packages/main_job.sh $(BUILT)/installed/bin/gateway
+
+bench: target/bench-peer/installed
 	cargo build --workspace --locked --release
-	$(or $(CARGO_TARGET_DIR),target)/release/bench $(BENCH)
+	$(BUILT)/release/bench $(BENCH)
+
+# Three nodes on a PostgreSQL of their own, under faults. SEED and MESSAGES choose another run.
+chaos:
+	cargo build --workspace --locked --release
+	$(BUILT)/release/chaos
 
 lint: node-sdk .venv/installed
 	cargo fmt --all --check
@@ -19,6 +46,7 @@ lint: node-sdk .venv/installed
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+	.venv/bin/mypy templates/python
 	npm run lint
 	npm run typecheck
 
@@ -42,4 +70,9 @@ node_modules/.package-lock.json: package-lock.json
 .venv/installed: requirements-dev.txt
 	python3 -m venv .venv
 	.venv/bin/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+target/bench-peer/installed: tests/bench/peer-requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
 	touch $@

@@ -1,5 +1,8 @@
 fn main() {
     // `include_dir!` does not notice a new file by itself.
-    println!("cargo::rerun-if-changed=../sdk-python/src");
-    println!("cargo::rerun-if-changed=../sdk-node/src");
+    for folder in
+        ["sdk-python/src", "sdk-node/src", "plugin-sdk/src", "protocol/src", "templates", "examples/plugins"]
+    {
+        println!("cargo::rerun-if-changed=../{folder}");
+    }
 }

@@ -20,11 +20,14 @@ pub struct Error {
     pub retry: Retry,
     /// The id of the approval that would let the call pass.
     pub approval: Option<String>,
+    /// The part of the request that is at fault, for a form to point at.
+    pub field: Option<Box<str>>,
 }
 
 /// The `code` of an HTTP error.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Code {
     InvalidArgs,
     Unauthorized,
@@ -62,7 +65,8 @@ impl Error {
                 Retry::Later
             }
         };
-        Self { code, message: secrets::hidden(message.to_string()), detail: None, retry, approval: None }
+        let message = secrets::hidden(message.to_string());
+        Self { code, message, detail: None, retry, approval: None, field: None }
     }
 
     pub fn invalid(message: impl fmt::Display) -> Self {
@@ -94,6 +98,10 @@ impl Error {
     /// Puts `context` before the message.
     pub fn within(self, context: impl fmt::Display) -> Self {
         Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    pub fn about(self, field: impl Into<Box<str>>) -> Self {
+        Self { field: Some(field.into()), ..self }
     }
 
     pub fn with_code(self, code: Code) -> Self {

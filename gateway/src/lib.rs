@@ -4,6 +4,8 @@
 
 pub mod cli;
 
+mod dashboard;
+
 mod http;
 
 mod admin;
@@ -14,13 +16,17 @@ mod agent;
 
 mod dispatch;
 
+mod backup;
 mod install;
+
+mod cluster;
 
 mod host;
 
 mod package;
 mod sandbox;
 
+mod external;
 mod fetch;
 
 mod config;
@@ -28,6 +34,8 @@ mod store;
 
 mod backoff;
 mod error;
+#[cfg(test)]
+mod generated;
 mod reexec;
 mod secrets;
 mod split;

@@ -9,6 +9,8 @@ use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use percent_encoding::percent_encode_byte;
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use crate::swap::Swapper;
 
@@ -22,6 +24,16 @@ const URL_STYLES: [(&[u8], &str); 5] =
 
 static SPELLINGS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static HIDER: ArcSwapOption<Swapper> = ArcSwapOption::const_empty();
+
+/// One that nobody can guess, in hex.
+pub fn fresh() -> String {
+    format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
+}
+
+/// What is stored in place of a secret, and what content is known by.
+pub fn hash_of(content: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(content))
+}
 
 /// Hides `value` from now on, also as it is spelt in JSON, by Python, in a URL, and line by line.
 pub fn learn(value: &Value) {

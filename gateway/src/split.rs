@@ -66,6 +66,7 @@ fn cut(text: &str, room: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::generated::{for_seeds, text_of};
 
     #[test]
     fn a_text_is_cut_at_the_largest_seam_that_fills_half_a_part() {
@@ -103,5 +104,37 @@ mod tests {
                 parts.iter().flat_map(|part| part.split_inclusive('\n')).filter(|it| it.starts_with("print"));
             assert_eq!(kept.collect::<String>(), code);
         }
+    }
+
+    #[test]
+    fn any_text_is_split_within_any_limit_and_loses_nothing_but_spaces() {
+        let pieces = [
+            "a",
+            "word ",
+            "\n",
+            "\n\n",
+            "\r\n",
+            "   ",
+            "é",
+            "e\u{301}",
+            "👨‍👩‍👧",
+            "🇵🇹",
+            "字",
+            "`",
+            "```",
+            "```py\n",
+        ];
+        // Fences that are closed and opened again are all that a split may add.
+        let substance = |text: &str| text.replace(|it: char| it.is_whitespace() || "`py".contains(it), "");
+        for_seeds(3000, |random| {
+            let (text, limit) = (text_of(random, &pieces, 200), random.usize(1..150));
+            let text = text.replace("```", "``` ").replace("``` py", "```py");
+            let parts = split(&text, limit);
+            assert!(
+                parts.iter().all(|part| part.chars().count() <= limit && !part.trim().is_empty()),
+                "{parts:?}"
+            );
+            assert_eq!(substance(&parts.concat()), substance(&text));
+        });
     }
 }

@@ -89,6 +89,7 @@ impl Swapper {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::generated::{for_seeds, text_of};
 
     #[test]
     fn a_stream_is_swapped_like_the_whole_wherever_it_is_cut() {
@@ -100,5 +101,21 @@ mod tests {
             assert_eq!(first + &swapper.swap(&(pending + &text[cut..])), "Bo é Adax N1[ Ada", "cut at {cut}");
         }
         assert_eq!(swapper.swap_settled(&mut "plain [É]".into()), "plain N1");
+    }
+
+    #[test]
+    fn any_stream_is_swapped_like_the_whole_however_its_patterns_overlap() {
+        let pieces = ["a", "b", "é", "[", "]"];
+        for_seeds(3000, |random| {
+            let pairs =
+                Vec::from_iter((0..4).map(|index| (text_of(random, &pieces, 3) + "a", format!("<{index}>"))));
+            let (swapper, deltas) = (Swapper::new(pairs), [(); 12].map(|()| text_of(random, &pieces, 3)));
+            let (mut pending, mut streamed) = (String::new(), String::new());
+            for delta in &deltas {
+                pending += delta;
+                streamed += &swapper.swap_settled(&mut pending);
+            }
+            assert_eq!(streamed + &swapper.swap(&pending), swapper.swap(&deltas.concat()));
+        });
     }
 }

@@ -1,6 +1,6 @@
 //! Small helpers for text that people wrote, or will read.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::SystemTime};
 
 use serde::de::DeserializeOwned;
 
@@ -45,6 +45,11 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
 }
 
+/// In UTC, to the second.
+pub fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
@@ -70,6 +75,14 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// A URL as it may be shown, without its user, password or query. Any other text stays as it is.
+pub fn without_credentials(text: &str) -> String {
+    let Some(mut url) = url::Url::parse(text).ok().filter(url::Url::has_host) else { return text.into() };
+    _ = (url.set_username(""), url.set_password(None));
+    url.set_query(None);
+    url.into()
 }
 
 #[cfg(test)]

@@ -35,6 +35,7 @@ mod registry;
 mod session;
 mod stdio;
 mod storage;
+pub mod testing;
 
 pub use gateway_protocol::messages::{
     Classification, Context, InterceptorEvent, LogLevel, Object, PolicyCheck, PolicyCheckRun, Replacement,

@@ -7,7 +7,6 @@ use crate::{
         channel::Channels, hook::Hooks, interceptor::Interceptors, model::Models, observer::Observers,
         policy::Policies, realtime::wire::Providers, route::Routes, slot::Slots, tool::Tools,
     },
-    error::decode,
     registry::Registry,
     session,
 };
@@ -86,12 +85,7 @@ impl Plugin {
         Config: DeserializeOwned + Send + Sync + 'static,
         Fut: Future<Output = Result<Self>> + Send + 'static,
     {
-        session::run(Box::new(|host| {
-            Box::pin(async move {
-                let config = decode("config", host.config().clone())?;
-                setup(Box::leak(Box::new(config)), host).await
-            })
-        }))
+        session::run(session::configured(setup))
     }
 }
 

@@ -8,12 +8,14 @@ use gateway_protocol::{
     messages::{Initialize, Initialized, Ping, Shutdown},
 };
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Call, Context, Error, Host, Plugin, Result,
     capabilities::{self, channel::Listening, realtime::wire::Streams},
+    error::decode,
     handler::catch_panic,
     json, stdio,
 };
@@ -23,10 +25,10 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 /// More than the calls that can be open at once, so that no blocking handler waits for a thread.
 const MAX_BLOCKING_THREADS: usize = 8192;
 
-type Setup = Box<dyn FnOnce(&'static Host) -> BoxFuture<'static, Result<Plugin>> + Send>;
+pub(crate) type Setup = Box<dyn FnOnce(&'static Host) -> BoxFuture<'static, Result<Plugin>> + Send>;
 
-/// A process has one wire, so it has one session.
-static SESSION: OnceLock<Session> = OnceLock::new();
+/// Filled by the handshake. It is never freed, as a process has one wire unless it is a test.
+pub(crate) type SessionCell = &'static OnceLock<Session>;
 
 /// A plugin whose handshake has succeeded.
 pub(crate) struct Session {
@@ -43,15 +45,34 @@ impl Session {
 }
 
 /// Answers the request `R` once the handshake is over.
-pub(crate) fn route<R: Request, Fut>(methods: &mut Methods, answer: fn(&'static Session, R, Incoming) -> Fut)
-where
+pub(crate) fn route<R: Request, Fut>(
+    methods: &mut Methods,
+    cell: SessionCell,
+    answer: fn(&'static Session, R, Incoming) -> Fut,
+) where
     Fut: Future<Output = Result<R::Reply, RpcError>> + Send + 'static,
 {
     methods.on(move |request: R, incoming| async move {
         let too_early = || RpcError::failed(format!("`initialize` must succeed before `{}`", R::METHOD));
-        let session = SESSION.get().ok_or_else(too_early)?;
+        let session = cell.get().ok_or_else(too_early)?;
         catch_panic(answer(session, request, incoming)).await.map_err(Error::report)?
     });
+}
+
+/// An author's set-up function, given the config as its own type.
+pub(crate) fn configured<Config, Fut>(
+    setup: impl FnOnce(&'static Config, &'static Host) -> Fut + Send + 'static,
+) -> Setup
+where
+    Config: DeserializeOwned + Send + Sync + 'static,
+    Fut: Future<Output = Result<Plugin>> + Send + 'static,
+{
+    Box::new(|host| {
+        Box::pin(async move {
+            let config = decode("config", host.config().clone())?;
+            setup(Box::leak(Box::new(config)), host).await
+        })
+    })
 }
 
 pub(crate) fn run(setup: Setup) -> ! {
@@ -93,21 +114,27 @@ async fn serve(setup: Setup) -> io::Result<()> {
     Ok(())
 }
 
-fn methods(setup: Setup, stop: CancellationToken) -> Methods {
+pub(crate) fn methods(setup: Setup, stop: CancellationToken) -> Methods {
+    let cell: SessionCell = Box::leak(Box::default());
     let setup = Mutex::new(Some(setup));
     let mut methods = Methods::default();
     methods
-        .on(move |hello: Initialize, incoming| initialize(hello, incoming.peer, setup.lock().take()))
+        .on(move |hello: Initialize, incoming| initialize(hello, incoming.peer, setup.lock().take(), cell))
         .on(|_: Ping, _| async { Ok(json!({})) })
         .on(move |_: Shutdown, _| {
             stop.cancel();
             async { Ok(json!({})) }
         });
-    capabilities::route_all(&mut methods);
+    capabilities::route_all(&mut methods, cell);
     methods
 }
 
-async fn initialize(hello: Initialize, peer: Peer, setup: Option<Setup>) -> Result<Initialized, RpcError> {
+async fn initialize(
+    hello: Initialize,
+    peer: Peer,
+    setup: Option<Setup>,
+    cell: SessionCell,
+) -> Result<Initialized, RpcError> {
     let setup = setup.ok_or_else(|| RpcError::failed("`initialize` was already sent"))?;
     if !hello.protocol_versions.contains(&PROTOCOL_VERSION) {
         return Err(RpcError::invalid_params(format!(
@@ -122,6 +149,6 @@ async fn initialize(hello: Initialize, peer: Peer, setup: Option<Setup>) -> Resu
         return Err(RpcError::failed(plugin.mistakes.join("; ")));
     }
     let session = Session { plugin, host, listening: Listening::default(), streams: Streams::default() };
-    let capabilities = SESSION.get_or_init(|| session).plugin.declared.clone();
+    let capabilities = cell.get_or_init(|| session).plugin.declared.clone();
     Ok(Initialized { protocol_version: PROTOCOL_VERSION, capabilities })
 }

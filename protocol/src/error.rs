@@ -46,6 +46,10 @@ impl RpcError {
         Self { data: Some(json!({"retry_after_ms": milliseconds})), ..self }
     }
 
+    pub fn is_unknown_method(&self) -> bool {
+        self.code == Self::METHOD_NOT_FOUND
+    }
+
     pub fn is_permanent(&self) -> bool {
         self.data.as_ref().is_some_and(|data| data["permanent"] == true)
     }

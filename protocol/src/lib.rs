@@ -12,7 +12,7 @@ mod schema;
 
 pub use error::RpcError;
 pub use methods::{Incoming, Methods};
-pub use peer::{CallError, Ended, Extras, OnProgress, Peer};
+pub use peer::{CallError, Ended, Extras, OnProgress, Peer, ProgressListener};
 pub use schema::json_schema;
 
 use schemars::JsonSchema;

@@ -30,7 +30,7 @@ pub struct Incoming {
 
 impl Incoming {
     pub fn progress(&self, text: impl Into<String>) {
-        self.peer.notify(&Progress { id: self.id.clone(), text: Some(text.into()) });
+        self.peer.notify(&Progress { id: self.id.clone(), text: Some(text.into()), ..Progress::default() });
     }
 }
 

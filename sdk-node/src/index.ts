@@ -1,4 +1,4 @@
-/** Write gateway plugins in JavaScript or TypeScript. Everything public is named here. */
+/** Write gateway plugins in JavaScript or TypeScript. Everything public is named here or in `testing`. */
 
 export { allow, ask, deny } from "./capabilities/policies.js";
 export { PluginError } from "./errors.js";

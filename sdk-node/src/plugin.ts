@@ -19,24 +19,15 @@ import type { PluginInfo } from "./context.js";
 import { Session } from "./session.js";
 import { Connection } from "./wire/connection.js";
 import type { JsonObject } from "./wire/json.js";
-import { stdio } from "./wire/stdio.js";
+import { stdio, type Stdio } from "./wire/stdio.js";
 
 /** A plugin. Each registration gives both a handler and its entry in the handshake. */
 export class Plugin {
-  /** Keyed as in the handshake. */
-  readonly #capabilities = {
-    tools: new Tools(),
-    hooks: new Hooks(),
-    interceptors: new Interceptors(),
-    policies: new Policies(),
-    observers: new Observers(),
-    channels: new Channels(),
-    routes: new Routes(),
-    realtime: new Realtime(),
-    models: new Models(),
-    slots: new Slots(),
-  };
-  readonly #setups: ((plugin: PluginInfo) => unknown)[] = [];
+  #capabilities = createCapabilities();
+  #setups: ((plugin: PluginInfo) => unknown)[] = [];
+  /** Those made before any set-up ran, from which each test starts. */
+  readonly #registrations: (() => void)[] = [];
+  #setUpBefore = false;
   #systemPrompt: string | undefined;
   #announced = false;
 
@@ -118,6 +109,20 @@ export class Plugin {
 
     // Node's default would end every call in flight for one forgotten await.
     process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
+    this.#serve(wire);
+  }
+
+  /** @internal Serves a test's host, without what an earlier set-up has registered. */
+  serveAfresh(wire: Stdio): void {
+    this.#capabilities = createCapabilities();
+    this.#setups = [];
+    this.#systemPrompt = undefined;
+    this.#announced = false;
+    for (const add of this.#registrations) add();
+    this.#serve(wire);
+  }
+
+  #serve(wire: Stdio): void {
     const connection = new Connection(wire);
     connection.serve(new Session(connection, Object.values(this.#capabilities), (info) => this.#start(info)));
   }
@@ -129,10 +134,12 @@ export class Plugin {
       );
     }
     add();
+    if (!this.#setUpBefore) this.#registrations.push(add);
     return this;
   }
 
   async #start(info: PluginInfo): Promise<JsonObject> {
+    this.#setUpBefore = true;
     for (const setup of this.#setups) await setup(info);
     this.#announced = true;
 
@@ -143,4 +150,20 @@ export class Plugin {
     }
     return announcement;
   }
+}
+
+/** Keyed as in the handshake. */
+function createCapabilities() {
+  return {
+    tools: new Tools(),
+    hooks: new Hooks(),
+    interceptors: new Interceptors(),
+    policies: new Policies(),
+    observers: new Observers(),
+    channels: new Channels(),
+    routes: new Routes(),
+    realtime: new Realtime(),
+    models: new Models(),
+    slots: new Slots(),
+  };
 }

@@ -10,7 +10,7 @@ import type { Call } from "./wire/call.js";
 import type { Connection, Service } from "./wire/connection.js";
 import type { JsonObject } from "./wire/json.js";
 
-const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 1;
 
 const initializeParams = t.object({
   protocol_versions: t.array(t.integer()),

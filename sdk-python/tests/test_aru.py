@@ -84,6 +84,54 @@ def test_event_handlers_see_every_event_and_their_errors_are_only_logged(launch)
     assert "RuntimeError: boom" in child.log()
 
 
+def test_ctx_names_the_agent_and_session_of_each_call_even_when_calls_overlap(launch):
+    child = launch("""
+        import asyncio
+        import threading
+        from functools import partial
+        from aru.plugins import Hooks
+        from gateway_sdk import Context
+
+        def plugin(ctx, options):
+            assert (ctx.agent, ctx.session) == (None, None)
+            hooks, both = Hooks(), threading.Barrier(2)
+
+            def plain(mark: str, **others):
+                "Say who asks."
+                both.wait(10)
+                return f"{ctx.agent}{mark}{ctx.session}"
+
+            async def waiting(own: Context):
+                await asyncio.to_thread(both.wait, 10)
+                return f"{ctx.agent}/{own.session}"
+
+            @hooks.on("chat.message")
+            async def sign(event):
+                event.message = await asyncio.to_thread(plain, "/")
+
+            hooks.on("event")(lambda event: print(ctx.agent, ctx.session))
+            hooks.tools.update(plain=partial(plain, mark="/"), waiting=waiting)
+            return hooks
+    """)
+    plain, _ = child.initialize()["tools"]
+    assert plain["description"] == "Say who asks."
+    assert list(plain["input_schema"]["properties"]) == ["mark"]
+
+    def overlapping(method, **params):
+        callers = [{"agent": "a", "session": "1"}, {"agent": "b", "session": "2"}]
+        calls = [child.send(method, ctx=caller, **params) for caller in callers]
+        return [child.reply(call)["result"] for call in calls]
+
+    for tool in ("plain", "waiting"):
+        assert overlapping("tool/call", name=tool) == [{"text": "a/1"}, {"text": "b/2"}]
+    assert overlapping("interceptor/run", event="chat.message", data={}) == [
+        {"data": {"message": "a/1"}},
+        {"data": {"message": "b/2"}},
+    ]
+    child.result("observer/event", name="event", event="done", ctx={"agent": "c"})
+    assert child.log() == "c None\n"
+
+
 def test_changes_to_a_chat_are_passed_back(launch):
     child = launch("""
         from aru.plugins import Hooks

@@ -89,6 +89,44 @@ def test_an_async_handler_sees_asyncio_cancellation(serve):
     assert child.log() == ""
 
 
+def test_an_async_tool_that_blocks_the_loop_holds_up_no_plain_policy(serve):
+    child = serve("""
+        import threading
+        released = threading.Event()
+        plugin.policy(name="open")(lambda call: Decision.allow())
+        plugin.tool(name="release")(lambda: released.set())
+
+        @plugin.tool
+        async def block():
+            plugin.log.info("blocking")
+            released.wait()
+            return "released"
+    """)
+    call = child.send("tool/call", name="block")
+    child.wait_for_log("blocking")
+    assert child.result("policy/check", name="open", tool="block") == {"decision": "allow"}
+    child.call("release")
+    assert child.reply(call)["result"] == {"text": "released"}
+
+
+def test_each_async_call_has_a_task_and_context_of_its_own(serve):
+    child = serve("""
+        import asyncio, contextvars
+        caller = contextvars.ContextVar("caller", default="nobody")
+        tasks = set()
+
+        @plugin.tool
+        async def visit(who: str):
+            before = caller.get()
+            caller.set(who)
+            tasks.add(asyncio.current_task())
+            return f"{before} {len(tasks)}"
+    """)
+    calls = [child.send("tool/call", name="visit", args={"who": "Ada"}) for _ in range(50)]
+    texts = [child.reply(call)["result"]["text"] for call in calls]
+    assert texts == [f"nobody {count}" for count in range(1, 51)]
+
+
 def test_async_setup_shares_its_loop_with_handlers_and_may_register_them(serve):
     child = serve(
         """

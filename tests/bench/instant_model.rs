@@ -86,7 +86,7 @@ async fn answer(State(latest): State<Arc<Mutex<LatestTurn>>>, body: Bytes) -> im
     ([(header::CONTENT_TYPE, "text/event-stream")], events)
 }
 
-fn events(delta: Value, finish_reason: &str) -> String {
+pub fn events(delta: Value, finish_reason: &str) -> String {
     let chunk = json!({"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]});
     format!("data: {chunk}\n\n{END}")
 }

@@ -2,10 +2,21 @@
 //! turns, so that a drift in the machine's speed hits all alike, and every reply is checked.
 
 mod acks;
+mod calls;
 mod instant_model;
+mod load;
+mod memory;
+mod nodes;
+mod parrot;
+mod proxies;
+mod reloads;
 mod report;
+mod rounds;
+mod scale;
+mod sdks;
 mod starts;
 mod streams;
+mod target;
 mod turns;
 
 use std::{env, process::ExitCode};
@@ -15,9 +26,15 @@ use futures_util::{FutureExt, future::LocalBoxFuture};
 type Run = fn() -> LocalBoxFuture<'static, ()>;
 
 const BENCHMARKS: &[(&str, Run)] = &[
+    ("calls", || calls::run().boxed_local()),
+    ("sdks", || sdks::run().boxed_local()),
+    ("reloads", || reloads::run().boxed_local()),
+    ("scale", || scale::run().boxed_local()),
+    ("memory", || memory::run().boxed_local()),
     ("starts", || starts::run().boxed_local()),
     ("turns", || turns::run().boxed_local()),
     ("acks", || acks::run().boxed_local()),
+    ("nodes", || nodes::run().boxed_local()),
     ("streams", || streams::run().boxed_local()),
 ];
 

@@ -1,8 +1,13 @@
 //! The end-to-end tests, in one binary so that they are linked once.
 
 mod channels;
+mod cluster;
+mod faults;
+mod formats;
+mod google;
 mod guards;
 mod install;
+mod mcp;
 mod network;
 mod oauth;
 mod operator;

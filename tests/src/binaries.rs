@@ -10,7 +10,8 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// One of the workspace's programs, built from the current source.
+/// One of the workspace's programs, built from the current source. `GATEWAY_BINARY` names another
+/// gateway to use, such as an earlier release.
 pub fn binary(name: &str) -> PathBuf {
     // Cargo does not build another package's programs for a test.
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -21,5 +22,8 @@ pub fn binary(name: &str) -> PathBuf {
         let running = env::current_exe().unwrap();
         running.ancestors().skip(1).find(|folder| folder.join("gateway").is_file()).unwrap().to_owned()
     });
-    BUILT.join(name)
+    match env::var_os("GATEWAY_BINARY") {
+        Some(other) if name == "gateway" => other.into(),
+        _ => BUILT.join(name),
+    }
 }

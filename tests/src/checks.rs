@@ -28,6 +28,10 @@ impl Output {
 }
 
 impl Server {
+    pub async fn until_ready(&self) {
+        until("the gateway to be ready", async || self.get("/readyz").await.status == 200).await;
+    }
+
     /// Waits until a call gives `text`. Unlike a command, it does not make the gateway look at the disk.
     pub async fn until_tool_says(&self, tool: &str, text: &str) {
         let says = async || self.call(tool, json!({})).await.body["text"] == text;

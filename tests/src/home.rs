@@ -64,6 +64,13 @@ impl Home {
         String::from_utf8_lossy(&fs::read(self.path(relative)).unwrap_or_default()).into_owned()
     }
 
+    /// What a plugin of a [`Scene`](crate::Scene) has noted under `name`.
+    pub fn notes(&self, plugin: &str, name: &str) -> Vec<Value> {
+        let notes = self.read(&format!("data/{plugin}/{name}.jsonl"));
+        let whole = notes.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// Copies a file or folder of the repository to `relative`.
     pub fn copy(&self, source: impl AsRef<Path>, relative: &str) -> &Self {
         let source = repository().join(source);
@@ -114,8 +121,10 @@ impl Home {
 
     /// Starts a server, and waits until it is ready.
     pub async fn serve(&self) -> Server {
-        let server = self.serve_unready().await;
-        crate::until("the gateway to be ready", async || server.get("/readyz").await.status == 200).await;
+        let mut server = self.serve_unready().await;
+        server.until_ready().await;
+        // A new node listens before it has the token from its database.
+        server.token = self.read("token").trim().into();
         server
     }
 

@@ -2,9 +2,12 @@
 
 mod binaries;
 mod checks;
+mod cluster;
 mod home;
 mod model;
 pub mod platforms;
+mod postgres;
+mod relay;
 mod scene;
 mod server;
 mod site;
@@ -14,8 +17,11 @@ mod wait;
 pub use self::{
     binaries::{binary, repository},
     checks::{assert_says, until_orphans_end},
+    cluster::Cluster,
     home::{Home, Output},
     model::{Latch, ModelRequest, ModelServer, Reply},
+    postgres::{Database, Postgres},
+    relay::{Link, Relay},
     scene::{Events, Scene, signature},
     server::{Answer, Server, is_alive, signal},
     site::Site,

@@ -119,9 +119,7 @@ impl Scene {
 
     /// What a plugin has noted under `name`.
     pub fn notes(&self, plugin: &str, name: &str) -> Vec<Value> {
-        let notes = self.home.read(&format!("data/{plugin}/{name}.jsonl"));
-        let whole = notes.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.home.notes(plugin, name)
     }
 
     pub async fn wait_for_notes(&self, plugin: &str, name: &str, count: usize) -> Vec<Value> {

@@ -82,6 +82,10 @@ impl Server {
         crate::until(&format!("the log to say {text:?}"), async || self.log().contains(text)).await;
     }
 
+    pub fn has_exited(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_some()
+    }
+
     pub async fn exited(&mut self) -> ExitStatus {
         eventually("the gateway to exit", async || self.process.try_wait().unwrap()).await
     }

@@ -18,6 +18,8 @@ pub struct AgentView {
     pub tools: Vec<String>,
     pub auto_approve: Vec<String>,
     pub hooks: Vec<String>,
+    /// With its `${VARIABLE}` references as they are written.
+    pub system_prompt: String,
 }
 
 #[derive(Args, Serialize, Deserialize)]
@@ -29,6 +31,8 @@ impl Operation for List {
 
     async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
         let config = gateway.settings.get();
+        let written = gateway.settings.written(&["agents"]).unwrap_or_default();
+        let prompt_of = |agent: &str| written.get(agent)?.get("system_prompt")?.as_str();
         let views = config.agents.values().map(|agent| AgentView {
             name: agent.name.clone(),
             default: config.default_agent().is_some_and(|default| default.name == agent.name),
@@ -37,36 +41,37 @@ impl Operation for List {
             tools: agent.tools.clone(),
             auto_approve: agent.auto_approve.clone(),
             hooks: agent.hooks.clone(),
+            system_prompt: prompt_of(&agent.name).unwrap_or_default().into(),
         });
         Ok(views.collect())
     }
 }
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args, Default, Serialize, Deserialize)]
 pub struct Change {
-    name: String,
+    pub name: String,
     /// Tools to grant, by short or full name; PLUGIN:* grants all of one plugin's
     #[arg(long, value_delimiter = ',')]
-    tools: Option<Vec<String>>,
+    pub tools: Option<Vec<String>>,
     /// Tools that it may use without a person's approval
     #[arg(long, value_name = "TOOLS", value_delimiter = ',')]
-    auto_approve: Option<Vec<String>>,
+    pub auto_approve: Option<Vec<String>>,
     /// Agents that it may change with `manage_agent`; * is all of them
     #[arg(long, value_name = "AGENTS", value_delimiter = ',')]
-    manages: Option<Vec<String>>,
+    pub manages: Option<Vec<String>>,
     /// Hooks, in the order that they run
     #[arg(long, value_delimiter = ',')]
-    hooks: Option<Vec<String>>,
+    pub hooks: Option<Vec<String>>,
     /// Models, in the order that they are tried; optional when only one is configured
     #[arg(long = "model", alias = "models", value_name = "MODEL", value_delimiter = ',')]
-    models: Option<Vec<String>>,
+    pub models: Option<Vec<String>>,
     #[arg(long, value_name = "TEXT")]
-    system_prompt: Option<String>,
+    pub system_prompt: Option<String>,
     #[arg(long)]
-    project: Option<String>,
+    pub project: Option<String>,
     /// Make it the agent that is used when none is named
     #[arg(long)]
-    default: bool,
+    pub default: bool,
 }
 
 type WriteList = fn(&mut Editor, &[&str], &str, &[String]) -> Result<()>;
@@ -76,18 +81,25 @@ impl Change {
         let [mut tools, mut auto_approve, manages, hooks, mut models] =
             [self.tools, self.auto_approve, self.manages, self.hooks, self.models]
                 .map(|list| list.as_deref().map(tidy));
-        for grant in
-            Vec::from_iter(tools.iter_mut().chain(&mut auto_approve).flatten().filter(|it| *it != "*"))
+        let config = gateway.settings.get();
+        // What it has already may stay, even while the plugin behind that is away.
+        let had = config.agents.get(&self.name).cloned().unwrap_or_default();
+        for (key, list, had) in
+            [("tools", &mut tools, &had.tools), ("auto_approve", &mut auto_approve, &had.auto_approve)]
         {
-            // By full name, so that a later plugin with the same short name never inherits the grant.
-            if let Some(tool) = gateway.require(Kind::Tool, grant).await?.tools.get(grant) {
-                grant.clone_from(&tool.full_name);
+            for grant in
+                Vec::from_iter(list.iter_mut().flatten().filter(|it| *it != "*" && !had.contains(it)))
+            {
+                let tables = gateway.require(Kind::Tool, grant).await.map_err(|error| error.about(key))?;
+                // By full name, so that a later plugin with the same short name never inherits the grant.
+                if let Some(tool) = tables.tools.get(grant) {
+                    grant.clone_from(&tool.full_name);
+                }
             }
         }
-        for hook in hooks.iter().flatten() {
-            gateway.require(Kind::Hook, hook).await?;
+        for hook in Vec::from_iter(hooks.iter().flatten().filter(|hook| !had.hooks.contains(hook))) {
+            gateway.require(Kind::Hook, hook).await.map_err(|error| error.about("hooks"))?;
         }
-        let config = gateway.settings.get();
         if models.is_none() && !config.agents.contains_key(&self.name) && !config.models.is_empty() {
             let known: Vec<_> = config.models.keys().cloned().collect();
             if known.len() > 1 {
@@ -96,27 +108,34 @@ impl Change {
             models = Some(known);
         }
 
-        gateway.settings.edit(|editor| {
-            let table = ["agents", self.name.as_str()];
-            set_given(editor, &table, &[("project", &self.project), ("system_prompt", &self.system_prompt)])?;
-            let lists = [
-                ("models", &models),
-                ("tools", &tools),
-                ("auto_approve", &auto_approve),
-                ("manages", &manages),
-                ("hooks", &hooks),
-            ];
-            for (key, list) in lists {
-                list.iter().try_for_each(|list| write_list(editor, &table, key, list))?;
-            }
-            // The only agent is the default without saying so, and a second must not change that.
-            match config.default_agent().filter(|old| old.name != self.name) {
-                Some(old) if self.default => _ = editor.remove(&["agents", &old.name], "default"),
-                Some(old) => editor.set(&["agents", &old.name], "default", true)?,
-                None => {}
-            }
-            if self.default { editor.set(&table, "default", true) } else { Ok(()) }
-        })
+        gateway
+            .settings
+            .edit(|editor| {
+                let table = ["agents", self.name.as_str()];
+                set_given(
+                    editor,
+                    &table,
+                    &[("project", &self.project), ("system_prompt", &self.system_prompt)],
+                )?;
+                let lists = [
+                    ("models", &models),
+                    ("tools", &tools),
+                    ("auto_approve", &auto_approve),
+                    ("manages", &manages),
+                    ("hooks", &hooks),
+                ];
+                for (key, list) in lists {
+                    list.iter().try_for_each(|list| write_list(editor, &table, key, list))?;
+                }
+                // The only agent is the default without saying so, and a second must not change that.
+                match config.default_agent().filter(|old| old.name != self.name) {
+                    Some(old) if self.default => _ = editor.remove(&["agents", &old.name], "default"),
+                    Some(old) => editor.set(&["agents", &old.name], "default", true)?,
+                    None => {}
+                }
+                if self.default { editor.set(&table, "default", true) } else { Ok(()) }
+            })
+            .await
     }
 }
 
@@ -124,7 +143,7 @@ impl Change {
 pub struct Add {
     #[command(flatten)]
     #[serde(flatten)]
-    change: Change,
+    pub change: Change,
 }
 
 impl Operation for Add {
@@ -143,7 +162,7 @@ impl Operation for Add {
 pub struct Set {
     #[command(flatten)]
     #[serde(flatten)]
-    change: Change,
+    pub change: Change,
 }
 
 impl Operation for Set {
@@ -164,7 +183,7 @@ impl Operation for Set {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Remove {
-    name: String,
+    pub name: String,
 }
 
 impl Operation for Remove {
@@ -172,7 +191,7 @@ impl Operation for Remove {
     type Reply = Done;
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
-        remove_entry(gateway, "agent", &self.name)
+        remove_entry(gateway, "agent", &self.name).await
     }
 }
 

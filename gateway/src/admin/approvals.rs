@@ -8,6 +8,7 @@ use crate::{
     error::Result,
     secrets,
     store::Approval,
+    text::timestamp,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +36,7 @@ impl Operation for List {
             let mut args = Value::from(args);
             secrets::hide_in(&mut args);
             let reason = (!reasons.is_empty()).then(|| reasons.join("; "));
-            let expires_at = humantime::format_rfc3339_seconds(expires_at).to_string();
+            let expires_at = timestamp(expires_at);
             ApprovalView { id, agent, tool, args, reason, session, expires_at }
         };
         Ok(gateway.store.pending_approvals().await?.into_iter().map(view).collect())
@@ -45,11 +46,11 @@ impl Operation for List {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Allow {
     /// Optional when only one is waiting
-    id: Option<String>,
+    pub id: Option<String>,
     /// Also add the tool to the agent's `auto_approve`
     #[arg(long)]
     #[serde(default)]
-    always: bool,
+    pub always: bool,
 }
 
 impl Operation for Allow {
@@ -64,7 +65,7 @@ impl Operation for Allow {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Deny {
     /// Optional when only one is waiting
-    id: Option<String>,
+    pub id: Option<String>,
 }
 
 impl Operation for Deny {

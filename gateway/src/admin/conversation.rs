@@ -1,4 +1,4 @@
-//! The operator's own turns.
+//! Turns that are asked for with a token, and not on a channel.
 
 use std::sync::Arc;
 
@@ -8,10 +8,10 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use super::Gateway;
+use super::{Bearer, Gateway, bearer::revoked};
 use crate::{
     agent::{Listener, Prelude, Turn},
-    dispatch::TokenCount,
+    dispatch::{Caller, Timeline, TokenCount},
     error::{Error, Result},
     host::Clock,
 };
@@ -19,11 +19,13 @@ use crate::{
 /// One message for an agent.
 #[derive(Default)]
 pub struct Message {
+    pub bearer: Bearer,
     pub agent: String,
     pub prelude: Prelude,
     pub text: String,
     /// `None` begins a new one.
     pub session: Option<String>,
+    pub timeline: Option<Arc<Timeline>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,13 +44,13 @@ pub enum News {
 
 impl Gateway {
     pub async fn converse(&self, message: Message, listener: Listener) -> Result<Reply> {
-        let Message { agent, prelude, text, session } = message;
+        let Message { bearer, agent, prelude, text, session, timeline } = message;
         if text.trim().is_empty() {
-            return Err(Error::invalid("`text` is empty; give the agent something to answer"));
+            return Err(Error::invalid("`text` is empty; give the agent something to answer").about("text"));
         }
         let (id, session) =
             (&Uuid::new_v4().to_string(), session.unwrap_or_else(|| Uuid::new_v4().to_string()));
-        let caller = &self.caller(Some(&agent), Some(&session)).await?;
+        let caller = &Caller { timeline, ..self.caller(&bearer, Some(&agent), Some(&session)).await? };
         let turn = Turn {
             dispatcher: &self.dispatcher,
             caller,
@@ -57,7 +59,10 @@ impl Gateway {
             listener,
             clock: Clock::default(),
         };
-        let text = turn.run(prelude, &text).await?;
+        let text = tokio::select! {
+            reply = Box::pin(turn.run(prelude, &text)) => reply.map_err(|error| bearer.view_of(error))?,
+            () = bearer.clone().until_revoked() => return Err(revoked()),
+        };
         Ok(Reply { text, session, usage: *caller.usage.lock() })
     }
 

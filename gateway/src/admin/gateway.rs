@@ -4,11 +4,15 @@ use std::{
 };
 
 use gateway_protocol::messages::Capabilities;
+use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
+use super::Keyring;
 use crate::{
     agent::{self, Answers},
+    cluster::{self, Cluster},
     config::Settings,
-    dispatch::{Builtins, Caller, Dispatcher, Sessions, Tables},
+    dispatch::{Builtins, Dispatcher, Session, Sessions, Tables},
     error::{Code, Error, Result},
     host::Host,
     install::Installer,
@@ -17,8 +21,6 @@ use crate::{
     store::Store,
 };
 
-/// The owner of the sessions that are named with the operator's token.
-const OPERATOR: &str = "operator";
 const RECHECK: Duration = Duration::from_millis(500);
 
 /// All the parts, put together. A server has one, and so has a command that finds no server.
@@ -28,15 +30,35 @@ pub struct Gateway {
     pub host: Arc<Host>,
     pub dispatcher: Arc<Dispatcher>,
     pub messaging: Arc<Messaging>,
-    /// The operator's.
-    pub token: String,
-    sessions: Arc<Sessions>,
+    pub keyring: Keyring,
+    /// Asks the server to close the home and open it again.
+    pub reopening: CancellationToken,
+    pub(super) cluster: Option<Arc<Cluster>>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) operator_session: OnceCell<Arc<Session>>,
 }
 
 impl Gateway {
     pub async fn open(settings: Settings) -> Result<Arc<Self>> {
         let settings = Arc::new(settings);
-        let store = Store::open(&settings.home().database()).await?;
+        let store = cluster::open_store(settings.home(), &settings.get().store).await?;
+        let assembled = Self::assemble(settings, store.clone()).await;
+        if assembled.is_err() {
+            store.close().await;
+        }
+        assembled
+    }
+
+    async fn assemble(settings: Arc<Settings>, store: Store) -> Result<Arc<Self>> {
+        let cluster = Cluster::of(&settings, &store);
+        if let Some(cluster) = &cluster {
+            // Any other trouble keeps it from serving, but not from being looked at and mended.
+            store.while_in_touch(cluster.keep_up()).await.or_else(|error| match error.code {
+                Code::Unavailable => Err(error),
+                _ => Ok(()),
+            })?;
+        }
+        let keyring = Keyring::open(settings.home(), &store).await?;
         let host = Arc::new(Host::open(settings.clone(), store.clone()).await?);
         let mut builtins = Builtins::default();
         agent::register_builtins(&mut builtins, &settings);
@@ -52,13 +74,16 @@ impl Gateway {
         ]);
         dispatcher.send_with(Arc::<Messaging>::downgrade(&messaging));
         Ok(Arc::new(Self {
-            token: settings.home().token()?,
+            keyring,
+            cluster,
+            reopening: CancellationToken::new(),
             settings,
             store,
             host,
             dispatcher,
             messaging,
             sessions,
+            operator_session: OnceCell::new(),
         }))
     }
 
@@ -70,7 +95,7 @@ impl Gateway {
     }
 
     pub fn installer(&self) -> Installer<'_> {
-        Installer { host: &self.host, settings: &self.settings, store: &self.store }
+        Installer { host: &self.host, loader: &*self.host, settings: &self.settings, store: &self.store }
     }
 
     /// Where others reach the gateway, without a final slash. Empty if it has never served.
@@ -85,16 +110,14 @@ impl Gateway {
         public.or_else(|| Some(format!("http://{}", self.settings.home().address()?))).unwrap_or_default()
     }
 
-    /// The operator, perhaps acting as an agent, perhaps in a session.
-    pub async fn caller(&self, agent: Option<&str>, session: Option<&str>) -> Result<Caller> {
-        let mut caller = match agent {
-            Some(_) => Caller::agent(self.settings.get().agent(agent)?, self.settings.home())?,
-            None => Caller::default(),
-        };
-        if let Some(name) = session {
-            caller.session = Some(Box::pin(self.sessions.open(OPERATOR, name)).await?);
-        }
-        Ok(caller)
+    /// A warning, if the home has a SQLite store that it no longer uses.
+    pub fn unmigrated(&self) -> Option<String> {
+        let file =
+            Some(self.settings.home().database()).filter(|file| self.store.is_shared() && file.exists())?;
+        Some(format!(
+            "{} is not used, as `store.url` is set, and what it holds is not in PostgreSQL",
+            file.display()
+        ))
     }
 
     /// Logs each thing that the config names but cannot use, when it first is so. Never returns.
@@ -145,7 +168,7 @@ impl Gateway {
     }
 
     /// The tables, once every plugin has said what it offers or has failed to.
-    pub(super) async fn settled_tables(&self) -> Arc<Tables> {
+    pub async fn settled_tables(&self) -> Arc<Tables> {
         self.host.start().await;
         _ = self.host.registry_changes().wait_for(|registry| registry.starting().next().is_none()).await;
         self.dispatcher.tables()

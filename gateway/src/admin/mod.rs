@@ -5,28 +5,43 @@
 
 pub mod agents;
 pub mod approvals;
+pub mod audit;
+mod bearer;
+mod callers;
 pub mod connections;
 mod conversation;
+pub mod doctor;
+pub mod fields;
+mod following;
 mod gateway;
+pub mod installing;
 pub mod models;
+pub mod offers;
 pub mod outbox;
 pub mod plugin_config;
 pub mod plugins;
 pub mod policies;
 pub mod routes;
+mod signals;
 pub mod slots;
+pub mod tokens;
 pub mod tools;
+pub mod trials;
+pub mod troubles;
 
 use std::sync::Arc;
 
+use gateway_protocol::messages::Classification;
 use jsonrpsee::{RpcModule, types::ErrorObjectOwned};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use self::{
+    bearer::{Bearer, CLIENT_PREFIX, Keyring, OPERATOR},
     conversation::{Message, News, Reply},
     gateway::Gateway,
 };
 use crate::{
+    backup,
     config::Editor,
     error::{Error, Result},
 };
@@ -47,7 +62,10 @@ pub async fn perform<O: Operation>(operation: O, gateway: &Gateway) -> Result<O:
     // The last good config stays in force, and the watcher reports the fault.
     _ = gateway.settings.refresh();
     gateway.host.sync().await;
-    operation.run(gateway).await
+    let reply = operation.run(gateway).await;
+    // What cannot be written now is tried again, and logged.
+    _ = gateway.store.write_audit().await;
+    reply
 }
 
 /// The methods of `/rpc`.
@@ -72,11 +90,13 @@ pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
         offer::<plugins::List>,
         offer::<plugins::Info>,
         offer::<plugins::Logs>,
+        offer::<plugins::Vitals>,
         offer::<plugins::Enable>,
         offer::<plugins::Disable>,
         offer::<plugins::Reload>,
         offer::<plugins::Remove>,
         offer::<plugins::Load>,
+        offer::<plugins::Forget>,
         offer::<plugin_config::Configure>,
         offer::<routes::List>,
         offer::<routes::Enable>,
@@ -106,6 +126,18 @@ pub fn rpc_module(gateway: Arc<Gateway>) -> RpcModule<Gateway> {
         offer::<outbox::List>,
         offer::<outbox::Retry>,
         offer::<outbox::Discard>,
+        offer::<tokens::List>,
+        offer::<tokens::Add>,
+        offer::<tokens::Remove>,
+        offer::<tokens::Reset>,
+        offer::<audit::List>,
+        offer::<offers::List>,
+        offer::<trials::Test>,
+        offer::<trials::Trace>,
+        offer::<installing::Install>,
+        offer::<doctor::Doctor>,
+        offer::<troubles::Troubles>,
+        offer::<Reopen>,
         offer::<Warnings>,
     ] {
         offer(&mut module);
@@ -135,13 +167,34 @@ impl Operation for Warnings {
     }
 }
 
+/// Has the server finish what is under way, close the home, finish the restore that is staged, and open it again.
+#[derive(Serialize, Deserialize)]
+pub struct Reopen {}
+
+impl Operation for Reopen {
+    const METHOD: &'static str = "reopen";
+    type Reply = ();
+
+    async fn run(self, gateway: &Gateway) -> Result<()> {
+        backup::check_restored_config(gateway.settings.home())?;
+        gateway.reopening.cancel();
+        Ok(())
+    }
+}
+
 /// Removes `[section.name]` from the config.
-fn remove_entry(gateway: &Gateway, kind: &str, name: &str) -> Result<Done> {
+async fn remove_entry(gateway: &Gateway, kind: &str, name: &str) -> Result<Done> {
     let absent =
         || Error::not_found(format!("there is no {kind} `{name}`; `gateway {kind} list` shows them"));
-    gateway
+    let removal = gateway
         .settings
-        .edit(|editor| editor.remove(&[&format!("{kind}s")], name).then_some(()).ok_or_else(absent))?;
+        .edit(|editor| editor.remove(&[&format!("{kind}s")], name).then_some(()).ok_or_else(absent))
+        .await;
+    // An error about a field is about another entry's reference to this one.
+    removal.map_err(|error| match error.field {
+        Some(_) => error.within(format!("{kind} `{name}` is still in use; change what uses it first")),
+        None => error,
+    })?;
     Ok(Done(format!("Removed {kind} {name}.")))
 }
 
@@ -155,6 +208,11 @@ fn set_given(editor: &mut Editor, table: &[&str], keys: &[(&str, &Option<String>
 pub fn key_value(argument: &str) -> Result<(String, String), String> {
     let pair = argument.split_once('=').filter(|(key, _)| !key.is_empty());
     pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE".into())
+}
+
+/// Reads a level of classification from the command line.
+fn level(argument: &str) -> Result<Classification, String> {
+    argument.parse().map_err(|_| "use PUBLIC, INTERNAL, CONFIDENTIAL or RESTRICTED".into())
 }
 
 /// A comma-separated list from the command line, without stray spaces and empty items.

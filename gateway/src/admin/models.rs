@@ -2,7 +2,12 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use super::{Done, Gateway, Operation, key_value, remove_entry, set_given};
-use crate::{config::OPENAI_API, error::Result, package::Kind};
+use crate::{
+    config::OPENAI_API,
+    error::{Error, Result},
+    package::Kind,
+    text::without_credentials,
+};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ModelView {
@@ -27,32 +32,33 @@ impl Operation for List {
                 name: name.clone(),
                 api: model.api.clone(),
                 model: setting("model"),
-                base_url: setting("base_url"),
+                base_url: setting("base_url")
+                    .map(|url| if url.contains(['@', '?']) { without_credentials(&url) } else { url }),
             }
         });
         Ok(views.collect())
     }
 }
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args, Default, Serialize, Deserialize)]
 pub struct Add {
     /// What agents call it; an existing model of this name is changed
-    name: String,
+    pub name: String,
     /// "openai" for any compatible server, "anthropic", or the name that a model plugin gives
     #[arg(long)]
-    api: Option<String>,
+    pub api: Option<String>,
     /// Such as http://127.0.0.1:11434/v1
     #[arg(long, value_name = "URL")]
-    base_url: Option<String>,
+    pub base_url: Option<String>,
     /// The server's name for the model
     #[arg(long)]
-    model: Option<String>,
+    pub model: Option<String>,
     /// Write '${VARIABLE}' to keep the key itself out of the config
     #[arg(long, value_name = "KEY")]
-    api_key: Option<String>,
+    pub api_key: Option<String>,
     /// Any other setting that a model plugin takes
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    config: Vec<(String, String)>,
+    pub config: Vec<(String, String)>,
 }
 
 impl Operation for Add {
@@ -62,34 +68,40 @@ impl Operation for Add {
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let Self { name, api, base_url, model, api_key, config } = self;
         let is_new = !gateway.settings.get().models.contains_key(&name);
+        if name.trim().is_empty() {
+            return Err(Error::invalid("a model needs a name, for agents to call it by").about("name"));
+        }
         // A server's address means the built-in client, unless the model already has another with one.
         let had_server =
             gateway.settings.get().models.get(&name).is_some_and(|it| it.config.contains_key("base_url"));
         let api = api.or_else(|| (is_new || (base_url.is_some() && !had_server)).then(|| OPENAI_API.into()));
         if let Some(api) = &api {
-            gateway.require(Kind::Model, api).await?;
+            gateway.require(Kind::Model, api).await.map_err(|error| error.about("api"))?;
         }
         let before = gateway.settings.get();
-        gateway.settings.edit(|editor| {
-            let table = ["models", name.as_str()];
-            let keys = [("api", &api), ("base_url", &base_url), ("model", &model), ("api_key", &api_key)];
-            set_given(editor, &table, &keys)?;
-            config.iter().try_for_each(|(key, value)| editor.set(&table, key, value))?;
-            // An agent need not name the only model, and must not lose it to a second.
-            for agent in before.agents.values().filter(|agent| is_new && agent.models.is_empty()) {
-                if let [(only, _)] = before.models_of(agent)[..] {
-                    editor.set_list(&["agents", &agent.name], "models", std::slice::from_ref(only))?;
+        gateway
+            .settings
+            .edit(|editor| {
+                let table = ["models", name.as_str()];
+                let keys = [("api", &api), ("base_url", &base_url), ("model", &model), ("api_key", &api_key)];
+                set_given(editor, &table, &keys)?;
+                config.iter().try_for_each(|(key, value)| editor.set(&table, key, value))?;
+                // An agent need not name the only model, and must not lose it to a second.
+                for agent in before.agents.values().filter(|agent| is_new && agent.models.is_empty()) {
+                    if let [(only, _)] = before.models_of(agent)[..] {
+                        editor.set_list(&["agents", &agent.name], "models", std::slice::from_ref(only))?;
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })
+            .await?;
         Ok(Done(format!("{} model {name}.", if is_new { "Added" } else { "Updated" })))
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Remove {
-    name: String,
+    pub name: String,
 }
 
 impl Operation for Remove {
@@ -97,6 +109,6 @@ impl Operation for Remove {
     type Reply = Done;
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
-        remove_entry(gateway, "model", &self.name)
+        remove_entry(gateway, "model", &self.name).await
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Done, Gateway, Operation};
 use crate::{
     error::{Error, Result},
-    store::DeadLetter,
+    store::{AuditEntry, DeadLetter},
 };
 
 #[derive(Args, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl Operation for List {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Retry {
     /// One dead letter; by default, all of them
-    id: Option<i64>,
+    pub id: Option<i64>,
 }
 
 impl Operation for Retry {
@@ -34,17 +34,17 @@ impl Operation for Retry {
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let count = gateway.store.revive(self.id).await?;
         gateway.messaging.resume().await?;
-        report("Queued again", self.id, count)
+        report("Queued again", self.id, count, gateway)
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Discard {
     #[arg(required_unless_present = "all")]
-    id: Option<i64>,
+    pub id: Option<i64>,
     /// Every dead letter
     #[arg(long, conflicts_with = "id")]
-    all: bool,
+    pub all: bool,
 }
 
 impl Operation for Discard {
@@ -52,15 +52,19 @@ impl Operation for Discard {
     type Reply = Done;
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
-        report("Discarded", self.id, gateway.store.discard(self.id).await?)
+        report("Discarded", self.id, gateway.store.discard(self.id).await?, gateway)
     }
 }
 
-fn report(verb: &str, id: Option<i64>, count: u64) -> Result<Done> {
+fn report(verb: &str, id: Option<i64>, count: u64, gateway: &Gateway) -> Result<Done> {
     match (id, count) {
         (Some(id), 0) => {
             Err(Error::not_found(format!("there is no dead letter {id}; `gateway outbox list` shows them")))
         }
-        _ => Ok(Done(format!("{verb}: {count}."))),
+        _ => {
+            let subject = id.map_or(format!("{count} dead letters"), |id| format!("dead letter {id}"));
+            gateway.store.audit(AuditEntry::change(subject, &verb.to_lowercase(), ""));
+            Ok(Done(format!("{verb}: {count}.")))
+        }
     }
 }

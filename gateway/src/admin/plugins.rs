@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
@@ -5,8 +7,9 @@ use super::{Done, Gateway, Operation};
 use crate::{
     config::Trust,
     error::{Error, Result},
-    host::{Enforced, LogLine, Plugin, Record, Release, Rights, State},
+    host::{Enforced, LogLine, Plugin, Release, Rights, Sample, State},
     package::scan::Report,
+    store::AuditEntry,
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -15,6 +18,8 @@ pub struct PluginView {
     pub version: Option<String>,
     pub state: State,
     pub pid: Option<i32>,
+    /// The processes beyond the first.
+    pub workers: Vec<i32>,
     pub restarts: u32,
     pub trust: Trust,
     pub provides: Vec<String>,
@@ -38,7 +43,7 @@ pub struct PluginView {
 
 fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
     let (status, registry) = (plugin.status(), gateway.host.registry());
-    let promised = status.manifest.provides.clone().filter(|_| status.state != State::Running);
+    let promised = status.manifest.provides.clone().filter(|_| !status.state.is_up());
     let last_exit = status.last_exit.map(|exit| exit.to_string());
     let outage = last_exit.clone().filter(|_| matches!(status.state, State::Backoff | State::Starting));
     let settings = gateway.settings.get().plugins.get(&plugin.name).cloned().unwrap_or_default();
@@ -52,6 +57,7 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
         version: status.manifest.version,
         state: status.state,
         pid: status.pid,
+        workers: plugin.workers.pids(),
         restarts: status.restarts,
         trust: granted.trust,
         provides: promised.unwrap_or(status.offers).iter().map(ToString::to_string).collect(),
@@ -64,7 +70,7 @@ fn view(plugin: &Plugin, gateway: &Gateway) -> PluginView {
         granted,
         enforced,
         scan: status.scan,
-        installed: Release::read(&Record::Current.file(gateway.settings.home(), &plugin.name)).ok().flatten(),
+        installed: Release::current(gateway.settings.home(), &plugin.name).map(Release::without_credentials),
     }
 }
 
@@ -94,12 +100,16 @@ impl Operation for Info {
     }
 }
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args, Clone, Serialize, Deserialize)]
 pub struct Logs {
-    name: String,
+    pub name: String,
     /// How many of the latest lines to show
     #[arg(short = 'n', long, default_value_t = 200)]
-    lines: usize,
+    pub lines: usize,
+    /// The number of the last line that is known.
+    #[arg(skip)]
+    #[serde(default)]
+    pub after: u64,
 }
 
 impl Operation for Logs {
@@ -107,13 +117,27 @@ impl Operation for Logs {
     type Reply = Vec<LogLine>;
 
     async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
-        Ok(gateway.host.plugin(&self.name).await?.log.lines(self.lines))
+        Ok(gateway.host.plugin(&self.name).await?.log.lines(self.lines, self.after))
+    }
+}
+
+/// Each plugin's latest samples, oldest first.
+#[derive(Serialize, Deserialize)]
+pub struct Vitals {}
+
+impl Operation for Vitals {
+    const METHOD: &'static str = "plugin.vitals";
+    type Reply = HashMap<String, Vec<Sample>>;
+
+    async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
+        let plugins = gateway.host.plugins().await;
+        Ok(plugins.iter().map(|it| (it.name.clone(), it.vitals.lock().samples.clone().into())).collect())
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Enable {
-    name: String,
+    pub name: String,
 }
 
 impl Operation for Enable {
@@ -128,7 +152,7 @@ impl Operation for Enable {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Disable {
-    name: String,
+    pub name: String,
 }
 
 impl Operation for Disable {
@@ -145,7 +169,7 @@ impl Operation for Disable {
 
 async fn switch(name: &str, enabled: bool, gateway: &Gateway) -> Result<()> {
     gateway.host.plugin(name).await?;
-    gateway.settings.edit(|editor| editor.set(&["plugins", name], "enabled", enabled))?;
+    gateway.settings.edit(|editor| editor.set(&["plugins", name], "enabled", enabled)).await?;
     gateway.host.sync().await;
     if enabled {
         gateway
@@ -159,7 +183,7 @@ async fn switch(name: &str, enabled: bool, gateway: &Gateway) -> Result<()> {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Reload {
-    name: String,
+    pub name: String,
 }
 
 impl Operation for Reload {
@@ -173,16 +197,17 @@ impl Operation for Reload {
         }
         gateway.host.start().await;
         gateway.host.reload(name).await.map_err(|error| error.within(format!("plugin `{name}`")))?;
+        gateway.store.audit(AuditEntry::change(format!("plugin {name}"), "reloaded", ""));
         Ok(Done(format!("Reloaded {name}.")))
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Remove {
-    name: String,
-    /// Delete its data folder, its storage and its settings too
+    pub name: String,
+    /// Delete its data folder, its storage, its settings and agents' grants of its tools too
     #[arg(long)]
-    purge: bool,
+    pub purge: bool,
 }
 
 impl Operation for Remove {
@@ -192,6 +217,11 @@ impl Operation for Remove {
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let name = &self.name;
         gateway.installer().remove(name, self.purge).await?;
+        gateway.store.audit(AuditEntry::change(
+            format!("plugin {name}"),
+            if self.purge { "purged" } else { "removed" },
+            "",
+        ));
         Ok(Done(match self.purge {
             true => format!("Removed {name} and its data."),
             false => format!(
@@ -213,6 +243,21 @@ impl Operation for Load {
     type Reply = ();
 
     async fn run(self, gateway: &Gateway) -> Result<()> {
-        gateway.host.outcome(&self.name).await
+        gateway.host.reload(&self.name).await
+    }
+}
+
+/// Forgets a plugin whose install has been undone.
+#[derive(Serialize, Deserialize)]
+pub struct Forget {
+    pub name: String,
+}
+
+impl Operation for Forget {
+    const METHOD: &'static str = "plugin.forget";
+    type Reply = ();
+
+    async fn run(self, gateway: &Gateway) -> Result<()> {
+        gateway.host.forget(&self.name).await
     }
 }

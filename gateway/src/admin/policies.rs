@@ -45,16 +45,16 @@ impl Operation for List {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Scope {
-    name: String,
+    pub name: String,
     /// Apply it to these agents
     #[arg(long, value_delimiter = ',', required_unless_present_any = ["projects", "clear"])]
-    agents: Vec<String>,
+    pub agents: Vec<String>,
     /// Apply it in these projects
     #[arg(long, value_delimiter = ',')]
-    projects: Vec<String>,
+    pub projects: Vec<String>,
     /// Apply it everywhere again
     #[arg(long, conflicts_with_all = ["agents", "projects"])]
-    clear: bool,
+    pub clear: bool,
 }
 
 impl Operation for Scope {
@@ -67,23 +67,26 @@ impl Operation for Scope {
             gateway.require(Kind::Policy, name).await?;
         }
         if self.clear {
-            gateway.settings.edit(|editor| Ok(editor.remove(&["policy_scope"], name)))?;
+            gateway.settings.edit(|editor| Ok(editor.remove(&["policy_scope"], name))).await?;
             return Ok(Done(format!("Policy {name} applies everywhere.")));
         }
         if agents.is_empty() && projects.is_empty() {
             return Err(Error::invalid("name an agent or a project, or pass --clear"));
         }
-        gateway.settings.edit(|editor| {
-            let table = ["policy_scope", name];
-            for (key, list) in [("agents", &agents), ("projects", &projects)] {
-                if list.is_empty() {
-                    editor.remove(&table, key);
-                } else {
-                    editor.set_list(&table, key, list)?;
+        gateway
+            .settings
+            .edit(|editor| {
+                let table = ["policy_scope", name];
+                for (key, list) in [("agents", &agents), ("projects", &projects)] {
+                    if list.is_empty() {
+                        editor.remove(&table, key);
+                    } else {
+                        editor.set_list(&table, key, list)?;
+                    }
                 }
-            }
-            Ok(())
-        })?;
+                Ok(())
+            })
+            .await?;
         Ok(Done(format!("Policy {name} applies only to: {}.", [agents, projects].concat().join(", "))))
     }
 }

@@ -41,7 +41,7 @@ impl Operation for List {
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Enable {
-    prefix: String,
+    pub prefix: String,
 }
 
 impl Operation for Enable {
@@ -53,14 +53,15 @@ impl Operation for Enable {
         gateway.require(Kind::Route, prefix).await?;
         gateway
             .settings
-            .edit(|editor| editor.extend_list(&["routes"], "enabled", slice::from_ref(prefix)))?;
+            .edit(|editor| editor.extend_list(&["routes"], "enabled", slice::from_ref(prefix)))
+            .await?;
         Ok(Done(format!("{} is open to anyone who can reach the gateway.", url_of(prefix, gateway))))
     }
 }
 
 #[derive(Args, Serialize, Deserialize)]
 pub struct Disable {
-    prefix: String,
+    pub prefix: String,
 }
 
 impl Operation for Disable {
@@ -72,9 +73,12 @@ impl Operation for Disable {
         if !gateway.settings.get().routes.enabled.contains(prefix) {
             gateway.require(Kind::Route, prefix).await?;
         }
-        gateway.settings.edit(|editor| {
-            editor.remove_items(&["routes"], "enabled", |enabled| enabled == prefix);
-            Ok(Done(format!("Disabled the route {prefix}.")))
-        })
+        gateway
+            .settings
+            .edit(|editor| {
+                editor.remove_items(&["routes"], "enabled", |enabled| enabled == prefix);
+                Ok(Done(format!("Disabled the route {prefix}.")))
+            })
+            .await
     }
 }

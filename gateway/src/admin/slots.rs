@@ -52,13 +52,13 @@ impl Operation for List {
 
 /// Whose choice it is. With neither, it is the global one.
 #[derive(Args, Serialize, Deserialize)]
-struct Chooser {
+pub struct Chooser {
     /// For this agent alone
     #[arg(long, conflicts_with = "project")]
-    agent: Option<String>,
+    pub agent: Option<String>,
     /// For the agents and connections of this project
     #[arg(long)]
-    project: Option<String>,
+    pub project: Option<String>,
 }
 
 impl Chooser {
@@ -78,12 +78,12 @@ impl Chooser {
 pub struct Set {
     /// memory, web_search, sandbox, compaction or harness
     #[arg(value_parser = slot)]
-    slot: Slot,
+    pub slot: Slot,
     /// What `gateway slot list` shows as available
-    name: String,
+    pub name: String,
     #[command(flatten)]
     #[serde(flatten)]
-    chooser: Chooser,
+    pub chooser: Chooser,
 }
 
 impl Operation for Set {
@@ -95,7 +95,7 @@ impl Operation for Set {
         if name != BUILT_IN {
             gateway.require(Kind::Slot, name).await?.check_occupant(slot, name)?;
         }
-        gateway.settings.edit(|editor| editor.set(&table, &slot.to_string(), name))?;
+        gateway.settings.edit(|editor| editor.set(&table, &slot.to_string(), name)).await?;
         Ok(Done(format!("Set {}.{slot} to {name}.", table.join("."))))
     }
 }
@@ -104,10 +104,10 @@ impl Operation for Set {
 pub struct Clear {
     /// memory, web_search, sandbox, compaction or harness
     #[arg(value_parser = slot)]
-    slot: Slot,
+    pub slot: Slot,
     #[command(flatten)]
     #[serde(flatten)]
-    chooser: Chooser,
+    pub chooser: Chooser,
 }
 
 impl Operation for Clear {
@@ -116,7 +116,7 @@ impl Operation for Clear {
 
     async fn run(self, gateway: &Gateway) -> Result<Done> {
         let (slot, table) = (self.slot, self.chooser.table(gateway)?);
-        let was_set = gateway.settings.edit(|editor| Ok(editor.remove(&table, &slot.to_string())))?;
+        let was_set = gateway.settings.edit(|editor| Ok(editor.remove(&table, &slot.to_string()))).await?;
         let key = format!("{}.{slot}", table.join("."));
         Ok(Done(if was_set { format!("Cleared {key}.") } else { format!("{key} was not set.") }))
     }

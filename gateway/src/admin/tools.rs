@@ -1,10 +1,17 @@
+use std::time::Duration;
+
 use clap::Args;
-use gateway_protocol::messages::{Object, ToolResult};
+use gateway_protocol::messages::{Object, ToolResult, ToolSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Gateway, Operation};
-use crate::{dispatch::Tables, error::Result};
+use super::{Bearer, Gateway, Operation};
+use crate::{
+    dispatch::{Caller, Tables, ToolEntry},
+    error::Result,
+};
+
+const RELOAD_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ToolView {
@@ -13,15 +20,17 @@ pub struct ToolView {
     pub input_schema: Object,
 }
 
+impl From<&ToolEntry> for ToolView {
+    fn from(tool: &ToolEntry) -> Self {
+        let ToolSpec { description, input_schema, .. } = tool.spec().clone();
+        Self { name: tool.full_name.clone(), description, input_schema }
+    }
+}
+
 /// All tools, or those of one agent.
 pub fn views(tables: &Tables, agent: Option<&str>) -> Result<Vec<ToolView>> {
     let agent = agent.map(|agent| tables.config.agent(Some(agent))).transpose()?;
-    let views = tables.tools.offered_to(agent.map(|agent| &**agent)).map(|tool| ToolView {
-        name: tool.full_name.clone(),
-        description: tool.spec().description.clone(),
-        input_schema: tool.spec().input_schema.clone(),
-    });
-    Ok(views.collect())
+    Ok(tables.tools.offered_to(agent.map(|agent| &**agent)).map(Into::into).collect())
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -30,11 +39,13 @@ pub struct ResultView {
     pub is_error: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     content: Option<Vec<Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    structured_content: Option<Box<Value>>,
 }
 
 impl From<ToolResult> for ResultView {
-    fn from(ToolResult { text, is_error, content, .. }: ToolResult) -> Self {
-        Self { text, is_error, content }
+    fn from(ToolResult { text, is_error, content, structured_content, .. }: ToolResult) -> Self {
+        Self { text, is_error, content, structured_content }
     }
 }
 
@@ -57,16 +68,23 @@ impl Operation for List {
 #[derive(Args, Serialize, Deserialize)]
 pub struct Call {
     /// The tool's full or short name
-    name: String,
+    pub name: String,
     /// The arguments, as a JSON object
     #[arg(long, value_name = "JSON", default_value = "{}", value_parser = json_object)]
-    args: Object,
+    pub args: Object,
     /// Call it as this agent, with its grants and hooks
     #[arg(long)]
-    agent: Option<String>,
+    pub agent: Option<String>,
     /// Call it within this session
     #[arg(long)]
-    session: Option<String>,
+    pub session: Option<String>,
+}
+
+impl Call {
+    pub(super) async fn caller(&self, gateway: &Gateway) -> Result<Caller> {
+        gateway.host.start().await;
+        gateway.caller(&Bearer::default(), self.agent.as_deref(), self.session.as_deref()).await
+    }
 }
 
 impl Operation for Call {
@@ -74,14 +92,18 @@ impl Operation for Call {
     type Reply = ResultView;
 
     async fn run(self, gateway: &Gateway) -> Result<ResultView> {
-        gateway.host.start().await;
-        let caller = gateway.caller(self.agent.as_deref(), self.session.as_deref()).await?;
+        let caller = self.caller(gateway).await?;
+        // So that a call straight after an edit runs the new code.
+        if let Some(plugin) = gateway.dispatcher.tables().tools.get(&self.name).and_then(|tool| tool.plugin())
+        {
+            _ = tokio::time::timeout(RELOAD_WAIT, gateway.host.outcome(plugin)).await;
+        }
         let result = gateway.dispatcher.call_tool(&self.name, self.args, &caller).await;
         result.map(Into::into).map_err(|error| gateway.with_outages(error))
     }
 }
 
-fn json_object(argument: &str) -> Result<Object, String> {
+pub fn json_object(argument: &str) -> Result<Object, String> {
     serde_json::from_str(argument)
         .map_err(|error| format!(r#"{error}; write an object such as '{{"text": "hi"}}'"#))
 }

@@ -65,7 +65,7 @@ pub(super) async fn start_afresh(session: &Session, dispatcher: &Dispatcher) -> 
 }
 
 pub(super) async fn stop(session: &Session, dispatcher: &Dispatcher, caller: &Caller) -> Result<String> {
-    let is_running = session.running().inspect(|turn| turn.stop.cancel()).is_some();
+    let is_running = session.stop_turn().await?;
     // A turn that failed is still under way, and only waits for its next try.
     let is_retrying = match &caller.conversation {
         Some(conversation) => dispatcher.store.drop_retrying(conversation).await?,

@@ -15,14 +15,31 @@ use crate::{
     dispatch::{Caller, Dispatcher},
     error::{Code, Error, IoContext, Result},
     host::{Origin, Release},
-    install::{Candidate, Fetched, Installer, Progress},
-    package::{Kind, Permissions, Provide, full_tool_name},
+    install::{Candidate, Fetched, Fetcher, Installer, Progress, Proposal, registry::Reference},
+    package::{Kind, Permissions, full_tool_name, scan::Verdict},
     text::clip,
 };
 
 const MAX_ENTRIES: usize = 200;
 /// Of one agent. Each is a process.
 const MAX_PLUGINS: usize = 32;
+
+/// An agent names no address of its own choosing: the registry is the one that the operator has named.
+#[derive(Clone, Copy)]
+pub enum Whence<'a> {
+    Workspace(&'a str),
+    Registry(&'a str),
+}
+
+impl<'a> From<&'a Origin> for Whence<'a> {
+    fn from(origin: &'a Origin) -> Self {
+        if origin.registry.is_some() {
+            Self::Registry(&origin.source)
+        } else {
+            Self::Workspace(&origin.source)
+        }
+    }
+}
 
 pub struct OwnPlugins<'a> {
     agent: &'a str,
@@ -36,29 +53,35 @@ impl<'a> OwnPlugins<'a> {
     pub fn of(caller: &'a Caller, dispatcher: &'a Dispatcher) -> Result<Self> {
         let Dispatcher { host, settings, store, .. } = dispatcher;
         let workspace = Workspace::of(caller, store)?;
-        let installer = Installer { host, settings, store };
+        let installer = Installer { host, loader: &**host, settings, store };
         Ok(Self { agent: workspace.agent(), caller, workspace, installer, staging: host.temporary()? })
     }
 
-    pub async fn scan(&self, path: &str) -> Result<Candidate> {
-        let origin = Origin { source: path.into(), ..Origin::default() };
-        let mut candidate = self
-            .installer
-            .scan(Fetched { path: self.copy_out(path).await?, origin }, self.staging.path())
-            .await?;
+    pub async fn scan(&self, whence: Whence<'_>) -> Result<Candidate> {
+        let fetched = match whence {
+            Whence::Workspace(path) => Fetched::new(self.copy_out(path).await?, path, None),
+            Whence::Registry(name) => {
+                let (settings, staging) = (self.installer.settings, self.staging.path());
+                let fetcher = Fetcher { settings, staging, progress: &Progress::hidden() };
+                fetcher.fetch_from_registry(&Reference::parse(name)?).await?
+            }
+        };
+        let mut candidate = self.installer.scan(fetched, self.staging.path()).await?;
         candidate.release.agent = Some(self.agent.into());
         Ok(candidate)
     }
 
-    /// What a person must approve of the plugin at `path`, whatever `auto_approve` says.
-    pub async fn concern(&self, path: &str) -> Option<String> {
-        let candidate = self.scan(path).await.ok()?;
+    /// What a person must approve of the plugin, whatever `auto_approve` says.
+    pub async fn concern(&self, whence: Whence<'_>) -> Option<String> {
+        let candidate = self.scan(whence).await.ok()?;
         // Nobody need be asked about what is refused anyway.
-        concern_about(&candidate).filter(|_| self.check_bounds(&candidate).is_ok())
+        let is_possible =
+            candidate.staged.scan.verdict != Verdict::Danger && self.check_bounds(&candidate).is_ok();
+        concern_about(&candidate).filter(|_| is_possible)
     }
 
-    pub async fn install(&self, path: &str, expected_name: Option<&str>) -> Result<String> {
-        let mut candidate = self.scan(path).await?;
+    pub async fn install(&self, whence: Whence<'_>, expected_name: Option<&str>) -> Result<String> {
+        let mut candidate = self.scan(whence).await?;
         let name = &candidate.name().to_owned();
         if let Some(expected) = expected_name.filter(|expected| expected != name) {
             return Err(Error::invalid(format!(
@@ -67,9 +90,10 @@ impl<'a> OwnPlugins<'a> {
             )));
         }
         self.check_bounds(&candidate)?;
+        candidate.staged.refuse_danger().map_err(|error| Error { detail: None, ..error })?;
         if concern_about(&candidate).is_some_and(|concern| self.caller.approved.as_ref() != Some(&concern)) {
             return Err(Error::invalid(
-                "its endpoints or packages are not those that were approved; try again",
+                "its endpoints, packages or files are not those that were approved; try again",
             ));
         }
         self.check_name(&candidate).await?;
@@ -79,33 +103,60 @@ impl<'a> OwnPlugins<'a> {
             _ => Error::invalid(error),
         };
         self.installer.try_out(&mut candidate, &Progress::hidden()).await.map_err(mendable)?;
-        let tools = tools_of(&candidate)?;
-        self.installer.install(&mut candidate).await.map_err(mendable)?;
-        self.installer.host.sync().await;
-        self.installer.host.outcome(name).await.map_err(mendable)?;
-        self.regrant(name, candidate.replaces.as_ref().map(|old| &old.release), &tools)?;
+        if let Some(lack) = candidate.unconfigured(&self.installer.settings.get()) {
+            return Err(lack.within("only the operator can give a plugin settings"));
+        }
+        let check = |proposal: &Proposal| self.check_offers(name, &proposal.release);
+        let installed = self.installer.install(&mut candidate, check).await.map_err(mendable)?;
+        let tools = tools_of(name, &installed.release);
+        self.regrant(name, candidate.replaces.as_ref().map(|old| &old.release), &tools).await?;
         Ok(format!("Installed {name}. From your next step you can use: {}.", tools.join(", ")))
     }
 
     pub async fn remove(&self, name: &str) -> Result<String> {
-        self.regrant(name, Some(&self.own(name)?), &[])?;
+        self.own(name)?;
         self.installer.remove(name, true).await.map(|()| format!("Removed {name}."))
     }
 
     /// The record of a plugin that this agent installed.
     pub fn own(&self, name: &str) -> Result<Release> {
-        let absent = || Error::not_found(format!("there is no plugin `{}`", clip(name, 60)));
-        let release = self.installer.installed(name)?.ok_or_else(absent)?.release;
-        match release.agent.as_deref() == Some(self.agent) {
-            true => Ok(release),
-            false => Err(Error::invalid(format!(
-                "you did not install `{name}`, so you cannot replace or remove it"
-            ))),
+        if self.installer.host.find_on_disk(name).is_none() {
+            return Err(Error::not_found(format!("there is no plugin `{}`", clip(name, 60))));
+        }
+        let release = Release::current(self.installer.settings.home(), name).filter(|it| self.is_own(it));
+        release.ok_or_else(|| {
+            Error::invalid(format!("you did not install `{name}`, so you cannot replace or remove it"))
+        })
+    }
+
+    fn is_own(&self, release: &Release) -> bool {
+        release.agent.as_deref() == Some(self.agent)
+    }
+
+    fn check_offers(&self, plugin: &str, release: &Release) -> Result<()> {
+        let (config, registry) = (self.installer.settings.get(), self.installer.host.registry());
+        for offer in release.offered() {
+            // Or this agent's code would answer the calls of another, whose grant awaits some other tool.
+            let is_awaited = registry.owner(Kind::Tool, &offer.name).is_none()
+                && config.agents.values().any(|it| it.name != self.agent && it.tools.contains(&offer.name));
+            if offer.kind != Kind::Tool {
+                return Err(Error::invalid(format!(
+                    "an agent's plugin may offer only tools, and this one has `{offer}`"
+                )));
+            } else if is_awaited {
+                return Err(Error::invalid(format!("the operator has other plans for `{offer}`; rename it")));
+            }
+        }
+        match tools_of(plugin, release).is_empty() {
+            true => Err(Error::invalid(
+                "it must offer a tool, and start with no network; connect only inside its tools",
+            )),
+            false => Ok(()),
         }
     }
 
     fn check_bounds(&self, candidate: &Candidate) -> Result<()> {
-        let manifest = &candidate.manifest;
+        let manifest = &candidate.staged.manifest;
         let fault = if !self.installer.host.confines_commands() {
             "this system cannot enforce the sandbox, and an agent's plugin runs nowhere else"
         } else if self.caller.taint() > Classification::Public {
@@ -131,11 +182,7 @@ impl<'a> OwnPlugins<'a> {
                 "the name `{name}` has been used by the operator; choose another"
             )));
         }
-        let is_own = |name: &str| {
-            Release::governing(settings.home(), name, "")
-                .is_ok_and(|it| it.is_some_and(|it| it.agent.as_deref() == Some(self.agent)))
-        };
-        match host.plugins().await.iter().filter(|plugin| is_own(&plugin.name)).count() {
+        match Release::all(settings.home()).filter(|(_, release)| self.is_own(release)).count() {
             MAX_PLUGINS.. => {
                 Err(Error::invalid(format!("you have {MAX_PLUGINS} plugins already; remove one")))
             }
@@ -143,17 +190,18 @@ impl<'a> OwnPlugins<'a> {
         }
     }
 
-    fn regrant(&self, plugin: &str, old: Option<&Release>, tools: &[String]) -> Result<()> {
-        let held = old.iter().flat_map(|old| old.offers.iter().flatten());
-        let held: Vec<_> =
-            held.filter_map(|offer| Some(full_tool_name(plugin, offer.strip_prefix("tool:")?))).collect();
-        self.installer.settings.edit(|editor| {
-            let table = ["agents", self.agent];
-            editor.remove_items(&table, "tools", |grant| {
-                held.iter().any(|it| it == grant && !tools.contains(it))
-            });
-            editor.extend_list(&table, "tools", tools)
-        })
+    async fn regrant(&self, plugin: &str, old: Option<&Release>, tools: &[String]) -> Result<()> {
+        let held = old.map(|old| tools_of(plugin, old)).unwrap_or_default();
+        self.installer
+            .settings
+            .edit(|editor| {
+                let table = ["agents", self.agent];
+                editor.remove_items(&table, "tools", |grant| {
+                    held.iter().any(|it| it == grant && !tools.contains(it))
+                });
+                editor.extend_list(&table, "tools", tools)
+            })
+            .await
     }
 
     /// Reads it as the file tools would, so that no link leads out and the files' levels count.
@@ -189,23 +237,17 @@ impl<'a> OwnPlugins<'a> {
     }
 }
 
-/// Each is a way for data to leave.
+/// Each right is a way for data to leave, and the registry's code is a stranger's.
 fn concern_about(candidate: &Candidate) -> Option<String> {
-    let wishes = Vec::from_iter(candidate.release.rights.iter().map(String::as_str)).join(", and to ");
-    (!wishes.is_empty()).then(|| format!("plugin `{}` asks to {wishes}", candidate.name()))
+    let Release { rights, origin, hash, .. } = &candidate.release;
+    let wishes = Vec::from_iter(rights.iter().map(ToString::to_string)).join(", and to ");
+    let stranger = origin.registry.as_ref().map(|_| format!("is {origin} (hash {hash:.12})"));
+    let concerns =
+        Vec::from_iter(stranger.into_iter().chain((!wishes.is_empty()).then(|| format!("asks to {wishes}"))));
+    (!concerns.is_empty()).then(|| format!("plugin `{}` {}", candidate.name(), concerns.join(", and ")))
 }
 
 /// By their full names.
-fn tools_of(candidate: &Candidate) -> Result<Vec<String>> {
-    let unknown =
-        || Error::invalid("it did not start with no network, which it must; connect only inside its tools");
-    let offers = candidate.release.offers.as_ref().ok_or_else(unknown)?.iter();
-    let tools = offers.map(|offer| match Provide::try_from(offer.clone()) {
-        Ok(Provide { kind: Kind::Tool, name }) => Ok(full_tool_name(candidate.name(), &name)),
-        _ => {
-            Err(Error::invalid(format!("an agent's plugin may offer only tools, and this one has `{offer}`")))
-        }
-    });
-    let tools: Vec<_> = tools.collect::<Result<_>>()?;
-    if tools.is_empty() { Err(Error::invalid("it offers no tool")) } else { Ok(tools) }
+fn tools_of(plugin: &str, release: &Release) -> Vec<String> {
+    release.offered().map(|tool| full_tool_name(plugin, &tool.name)).collect()
 }

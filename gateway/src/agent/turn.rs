@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::Agent,
-    dispatch::{Caller, Dispatcher, OnApproval, Receipt, Running, Session},
+    dispatch::{Caller, Dispatcher, OnApproval, Receipt, Running, Session, StepKind},
     error::{Code, Error, Result},
     host::Clock,
     store::Thread,
@@ -45,9 +45,9 @@ impl Turn<'_> {
         let (Some(agent), Some(session)) = (&caller.agent, &caller.session) else {
             return Err(Error::internal("a turn needs an agent and a session"));
         };
+        let take_turn = || session.take_turn(caller.conversation.is_some());
         let Some(command) = Command::parse(text) else {
-            let _one_at_a_time = session.take_turn().await;
-            return self.converse(prelude, text, agent, session).await;
+            return take_turn().await?.lease.run(self.converse(prelude, text, agent, session)).await;
         };
         // Asked as if clean, or a guard that the taint shuts out would leave no way back.
         let clean = Caller { session: None, ..caller.clone() };
@@ -56,9 +56,9 @@ impl Turn<'_> {
         }
         let reply = match command.verb {
             Verb::New => {
-                let _one_at_a_time = session.take_turn().await;
+                let alone = take_turn().await?;
                 dispatcher.check_run(text, &clean).await?;
-                commands::start_afresh(session, dispatcher).await?
+                alone.lease.run(commands::start_afresh(session, dispatcher)).await?
             }
             Verb::Stop => commands::stop(session, dispatcher, caller).await?,
             Verb::Approve | Verb::Deny => commands::answer(command, dispatcher, caller).await?,
@@ -68,8 +68,8 @@ impl Turn<'_> {
                 tokio::select! {
                     biased;
                     Ok(()) = joined => "Added to the turn under way.".into(),
-                    _one_at_a_time = session.take_turn() => {
-                        return self.converse(prelude, command.args, agent, session).await;
+                    alone = take_turn() => {
+                        return alone?.lease.run(self.converse(prelude, command.args, agent, session)).await;
                     }
                 }
             }
@@ -93,11 +93,16 @@ impl Turn<'_> {
             self.listener.on_approval.clone(),
         ));
         let _even_if_abandoned = Underway::begin(session, &running);
-        let caller = Caller { turn: Some(running.clone()), ..self.caller.clone() };
+        let traced =
+            self.dispatcher.traced(self.caller).map_or_else(|| self.caller.clone(), |traced| *traced);
+        let caller = Caller { turn: Some(running.clone()), ..traced };
+        let whole = caller.step(StepKind::Turn, &agent.name);
         let thread = Thread { session: &session.key, agent: &agent.name, turn: self.id };
         let answer = Box::pin(self.answer(prelude, text, (agent, thread), &running, &caller));
         let stopped = || Err(Error::new(Code::Stopped, "the turn was ended with /stop"));
         let reply = running.stop.run_until_cancelled(answer).await.unwrap_or_else(stopped);
+        whole.end_as(&reply);
+        let reply = reply.inspect_err(|error| self.dispatcher.audit_denial("a message", &caller, error));
         match &reply {
             Ok(text) => running.audience.tell(RunEvent::Done, || json!({"text": text})),
             Err(error) => running.audience.tell(RunEvent::Error, || json!({"message": error.message})),

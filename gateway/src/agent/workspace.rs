@@ -129,7 +129,12 @@ impl<'a> Workspace<'a> {
                 Component::Normal(name) => names.push(name.to_string_lossy().into_owned()),
                 Component::CurDir => {}
                 Component::ParentDir if names.pop().is_some() => {}
-                _ => return Err(Error::invalid(format!("`{}` is outside the workspace", clip(path, 200)))),
+                _ => {
+                    return Err(Error::invalid(format!(
+                        "`{}` is outside the workspace; write a path relative to it",
+                        clip(path, 200)
+                    )));
+                }
             }
         }
         Ok(names)

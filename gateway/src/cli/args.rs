@@ -3,14 +3,23 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::{
+    backup::{Backup, Restore},
     chat::Chat,
     check::CheckPlugin,
     dev::Dev,
+    import::Import,
     install::{Install, Rollback, Update},
+    logs::Logs,
+    mcp::Mcp,
+    new::Scaffold,
+    registry::{Publish, Search},
     scan::Scan,
+    serve::Serve,
+    store::Migrate,
 };
 use crate::admin::{
-    agents, approvals, connections, models, outbox, plugin_config, plugins, policies, routes, slots, tools,
+    agents, approvals, audit, connections, doctor, models, outbox, plugin_config, plugins, policies, routes,
+    slots, tokens, tools, trials,
 };
 
 /// Gives AI agents supervised plugins in any language
@@ -30,15 +39,28 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the gateway
-    Serve {
-        /// The address to listen on [default: `server.listen`, or 127.0.0.1:4000]
-        #[arg(long, value_name = "ADDR")]
-        listen: Option<String>,
-    },
+    Serve(Serve),
     #[command(flatten)]
     Operate(Operate),
+    /// Check the config, the machine, the store, the plugins and the models, and say what to mend
+    Doctor(doctor::Doctor),
+    /// Write the home into one archive, even while it is served
+    Backup(Backup),
+    /// Put a backup in place of the home, even while it is served
+    Restore(Restore),
+    /// Move to PostgreSQL, which several gateways can share
+    #[command(subcommand)]
+    Store(Store),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
     #[command(subcommand, hide = true)]
     Internal(Internal),
+}
+
+#[derive(Subcommand)]
+pub enum Store {
+    /// Copy the home's SQLite store into an empty PostgreSQL database, verify it, and use that from now on
+    Migrate(Migrate),
 }
 
 /// These work whether or not the home has a server.
@@ -71,6 +93,13 @@ pub enum Operate {
     /// See and retry messages and replies that were given up on
     #[command(subcommand)]
     Outbox(Outbox),
+    /// Manage the tokens that clients use
+    #[command(subcommand)]
+    Token(Token),
+    /// Show turns' tool calls, denials, approvals and changes
+    Audit(audit::List),
+    /// Offer the tools as an MCP server on stdin and stdout, for desktop clients
+    Mcp(Mcp),
     /// Send an agent one message, and print its reply
     Run(agents::Run),
     /// Talk to an agent, and answer its approvals as they come
@@ -84,9 +113,11 @@ pub enum Plugin {
     /// Show one plugin, with its last error and its warnings
     Info(plugins::Info),
     /// Show a plugin's latest log lines
-    Logs(plugins::Logs),
+    Logs(Logs),
     /// Show or change a plugin's settings
     Config(plugin_config::Configure),
+    #[command(flatten)]
+    Scaffold(Scaffold),
     /// Run a plugin that you are writing: reload it on save, and show its log and its wire traffic
     Dev(Dev),
     /// Check a plugin's manifest, its scan and its conduct on the wire
@@ -97,9 +128,15 @@ pub enum Plugin {
     Disable(plugins::Disable),
     /// Replace a plugin's process without failing a call
     Reload(plugins::Reload),
+    /// Validate and scan a plugin, and write its archive and its entry into a registry's folder
+    Publish(Publish),
+    /// Find plugins in the registry, or with none configured, among the examples
+    Search(Search),
     /// Fetch a plugin, show what it asks for, and install it if you agree
     Install(Install),
-    /// Install a plugin again from its source
+    /// Make plugins of the MCP servers in another client's config file
+    Import(Import),
+    /// Install the newest version from a plugin's source, or list what is newer
     Update(Update),
     /// Go back to the version before the last install or update
     Rollback(Rollback),
@@ -168,6 +205,8 @@ pub enum Policy {
     List(policies::List),
     /// Narrow a policy to some agents or projects
     Scope(policies::Scope),
+    /// Show each guard's answer to a call, without running the tool; exits 1 for a denial
+    Test(trials::Test),
 }
 
 #[derive(Subcommand)]
@@ -198,6 +237,19 @@ pub enum Outbox {
     Retry(outbox::Retry),
     /// Give up dead letters for good
     Discard(outbox::Discard),
+}
+
+#[derive(Subcommand)]
+pub enum Token {
+    /// List clients' tokens, and what each may do
+    List(tokens::List),
+    /// Make a token for a client, and print it this once
+    Add(tokens::Add),
+    /// Revoke a token, and end its turns and streams
+    #[command(alias = "revoke")]
+    Remove(tokens::Remove),
+    /// Clear the taint that a token has gathered at /mcp
+    Reset(tokens::Reset),
 }
 
 /// Jobs for which the gateway starts its own binary.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 
-use super::{install::Workshop, output::Show};
+use super::{local::Local, output::Show};
 use crate::{
     error::{IoContext, Result},
-    host::{Check, Latitude, Origin},
-    install::Fetched,
+    host::{Allowance, Check},
+    install::Staged,
     package::{
         Provide,
         scan::{Report, Verdict},
@@ -32,27 +32,21 @@ pub struct Checked {
     warnings: Vec<String>,
 }
 
-impl Workshop<'_> {
+impl Local<'_> {
     /// It runs with what its manifest asks for, as checking one's own plugin is consent to that.
     pub async fn check(self, CheckPlugin { path }: CheckPlugin) -> Result<Checked> {
-        let (installer, mut checked) = (self.gateway.installer(), Checked::default());
-        let fetched = Fetched { path: path.canonicalize().cannot("read", &path)?, origin: Origin::default() };
-        let staging = installer.host.temporary()?;
-        let candidate = installer.scan(fetched, staging.path()).await;
-        checked.checks.push(Check::new("its manifest is valid", candidate.as_ref().map(drop)));
-        let Ok(candidate) = candidate else { return Ok(checked) };
+        let (path, mut checked) = (path.canonicalize().cannot("read", &path)?, Checked::default());
+        let staged = Staged::copy(&path, self.staging, &self.gateway.settings.get().limits, |_| None).await;
+        checked.checks.push(Check::new("its manifest is valid", staged.as_ref().map(drop)));
+        let Ok(Staged { snapshot, manifest, mut scan }) = staged else { return Ok(checked) };
 
-        let (mut scan, mut conduct) = (candidate.scan.clone(), Vec::new());
-        let tried = installer
-            .host
-            .try_out_with(&candidate.staged.source, Latitude::Granted, Some(&mut conduct))
-            .await
-            .flatten();
+        let (host, mut conduct) = (&self.gateway.host, Vec::new());
+        let tried =
+            host.try_out_with(&snapshot.source, Allowance::WhatItAsks, Some(&mut conduct)).await.flatten();
         let start = Check::new("it starts, and answers `initialize`", tried.as_ref().map(drop));
         if let Ok(tried) = tried {
             let offers = Provide::all_in(&tried.capabilities);
-            let unkept =
-                candidate.manifest.provides.iter().flatten().filter(|promise| !offers.contains(promise));
+            let unkept = manifest.provides.iter().flatten().filter(|promise| !offers.contains(promise));
             checked.warnings =
                 unkept.map(|it| format!("`provides` lists `{it}`, which it does not announce")).collect();
             checked.warnings.extend(tried.warnings);

@@ -1,6 +1,6 @@
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
+    sync::{Arc, LazyLock},
     time::{Duration, Instant},
 };
 
@@ -9,13 +9,16 @@ use futures_util::{
     StreamExt, TryFutureExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
     admin::{self, Gateway, Message, News, Operation},
+    backup,
     config::{Home, Settings},
     error::{Code, Error, Result, with_causes},
+    http::mcp::{STDIO_ROUTE, Seat},
 };
 
 /// A server that is starting has no address yet, and one that is draining has closed it.
@@ -35,7 +38,9 @@ impl Client {
             if let Some(address) = home.address().map(reachable)
                 && tokio::net::TcpStream::connect(address).await.is_ok()
             {
-                return Ok(Self::Server { url: format!("http://{address}"), token: home.token()? });
+                // A new node has none until it has reached its database.
+                let token = if home.token_file().exists() { home.existing_token()? } else { String::new() };
+                return Ok(Self::Server { url: format!("http://{address}"), token });
             }
             if began.elapsed() > SERVER_WAIT {
                 let home = home.root().display();
@@ -46,7 +51,12 @@ impl Client {
             }
             tokio::time::sleep(POLL).await;
         }
-        Ok(Self::Alone(Gateway::open(Settings::load(home)?).await?))
+        backup::finish_restore(&home)?;
+        let gateway = Gateway::open(Settings::load(home)?).await?;
+        gateway.audit_config_changes();
+        let follower = gateway.clone();
+        tokio::spawn(async move { follower.follow_others(false).await });
+        Ok(Self::Alone(gateway))
     }
 
     pub fn has_server(&self) -> bool {
@@ -61,11 +71,8 @@ impl Client {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": O::METHOD, "params": operation});
         let answer: Value =
             post(format!("{url}/rpc"), token.clone(), request).await?.json().await.map_err(unanswered)?;
-        if let Some(message) = answer["error"]["message"].as_str() {
-            return Err(Error::new(
-                Code::deserialize(&answer["error"]["data"]).unwrap_or(Code::Internal),
-                message,
-            ));
+        if answer["error"].is_object() {
+            return Err(error_in(&answer));
         }
         O::Reply::deserialize(&answer["result"]).map_err(|error| {
             Error::internal(format!(
@@ -114,17 +121,59 @@ impl Client {
 }
 
 async fn post(url: String, token: String, request: Value) -> Result<reqwest::Response> {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().map_err(unanswered)?;
-    client.post(url).bearer_auth(token).json(&request).send().await.map_err(unanswered)
+    send(url, token, request.to_string().into()).await
+}
+
+async fn send(url: String, token: String, json: Vec<u8>) -> Result<reqwest::Response> {
+    static CLIENT: LazyLock<Result<reqwest::Client>> = LazyLock::new(|| {
+        reqwest::Client::builder().no_proxy().tls_certs_only([]).build().map_err(unanswered)
+    });
+    let request = CLIENT.clone()?.post(url).bearer_auth(token).header(CONTENT_TYPE, "application/json");
+    request.body(json).send().await.map_err(unanswered)
+}
+
+/// Passes one message of `gateway mcp` to the home's server, and yields those that answer it.
+pub fn relay_mcp(
+    home: &Home,
+    token: &str,
+    seat: &Seat,
+    message: Vec<u8>,
+) -> BoxStream<'static, Result<String>> {
+    // Read each time, as the server may have come back elsewhere.
+    let Some(url) = home.address().map(|address| format!("http://{}", reachable(address))) else {
+        return stream::iter([Err(Error::new(Code::Unavailable, "the gateway is starting; try again"))])
+            .boxed();
+    };
+    let sending = send(format!("{url}{STDIO_ROUTE}?{}", seat.as_query()), token.into(), message);
+    let messages = async {
+        let response = sending.await?;
+        if response.headers().get(CONTENT_TYPE).is_some_and(|it| it == "text/event-stream") {
+            return Ok(response
+                .bytes_stream()
+                .eventsource()
+                .map_ok(|event| event.data)
+                .map_err(unanswered)
+                .boxed());
+        }
+        match response.text().await.map_err(unanswered)? {
+            refusal if refusal.starts_with(r#"{"error""#) => {
+                Err(error_in(&refusal.parse().unwrap_or_default()))
+            }
+            text => Ok(stream::iter((!text.is_empty()).then_some(Ok(text))).boxed()),
+        }
+    };
+    messages.try_flatten_stream().boxed()
 }
 
 fn unanswered(error: impl std::error::Error) -> Error {
     Error::new(Code::Unavailable, format!("the gateway did not answer: {}", with_causes(&error)))
 }
 
+/// A JSON-RPC error has a number for its `code`, and the gateway's own in its `data`.
 fn error_in(answer: &Value) -> Error {
-    let code = Code::deserialize(&answer["error"]["code"]).unwrap_or(Code::Internal);
-    Error::new(code, answer["error"]["message"].as_str().unwrap_or_default())
+    let error = &answer["error"];
+    let code = ["code", "data"].iter().find_map(|key| Code::deserialize(&error[key]).ok());
+    Error::new(code.unwrap_or(Code::Internal), error["message"].as_str().unwrap_or_default())
 }
 
 fn news_in(Event { event, data, .. }: Event) -> Result<News> {

@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use clap::Args;
 use toml_edit::{DocumentMut, value};
 
-use super::serve;
+use super::{logging::Format, serve::Serve};
 use crate::{
     admin::key_value,
     config::{Home, literal},
@@ -51,6 +51,6 @@ impl Dev {
         fs::write(home.config(), config.to_string()).cannot("write", &home.config())?;
         println!("Running {name}, which reloads when you save it. Ctrl-C stops. In another terminal:");
         println!("  gateway --home {} tool list", home.root().display());
-        serve::run(home, Some(self.listen), "trace")
+        Serve { listen: Some(self.listen), log_format: Format::Text }.run(home, "trace")
     }
 }

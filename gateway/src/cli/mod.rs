@@ -1,26 +1,38 @@
 //! The command line. Exit status: 0 done, 1 failed or refused, 2 wrong usage.
 
 mod args;
+mod backup;
 mod chat;
 mod check;
 mod client;
+mod consent;
 mod dev;
+mod doctor;
+mod import;
 mod install;
+mod local;
 mod logging;
+mod logs;
+mod mcp;
+mod new;
 mod output;
+mod registry;
 mod scan;
 mod serve;
+mod store;
+mod traces;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use self::{args::*, client::Client, install::Workshop, output::Show};
+use self::{args::*, client::Client, local::Local, output::Show};
 use crate::{
-    admin::{Gateway, Operation, Warnings},
-    config::{Home, Settings},
+    admin::{Done, Gateway, Operation, Warnings, troubles::Troubles},
+    config::{Home, Settings, store_settings},
     error::{Error, Result},
     host::reaper,
+    install::Progress,
     package::{self, typescript},
     sandbox,
     text::printable,
@@ -36,23 +48,43 @@ pub fn main() -> ExitCode {
 fn run(Cli { home, json, command }: Cli) -> Result<ExitCode> {
     let command = match command {
         Command::Internal(job) => return internal(job).map(|()| ExitCode::SUCCESS),
-        Command::Serve { listen } => {
-            return serve::run(Home::open(home)?, listen, "info").map(|()| ExitCode::SUCCESS);
+        Command::Serve(serve) => return serve.run(Home::open(home)?, "info").map(|()| ExitCode::SUCCESS),
+        Command::Doctor(checks) => return alone(doctor::run(checks, Home::open(home)?), json),
+        Command::Backup(backup) => return alone(backup.run(Home::open(home)?), json),
+        Command::Restore(restore) => return alone(restore.run(Home::open(home)?), json),
+        Command::Store(Store::Migrate(migrate)) => return alone(migrate.run(Home::open(home)?), json),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "gateway", &mut script);
+            return Ok(output::print(&Done(String::from_utf8_lossy(&script).into()), false));
         }
-        Command::Operate(Operate::Plugin(Plugin::Scan(scan))) => {
-            return Ok(output::print(&serve::runtime(1)?.block_on(scan.run(home))?, json));
-        }
+        Command::Operate(Operate::Plugin(Plugin::Scan(scan))) => return alone(scan.run(home), json),
+        Command::Operate(Operate::Plugin(Plugin::Scaffold(scaffold))) => return alone(scaffold.run(), json),
         Command::Operate(Operate::Plugin(Plugin::Dev(dev))) => return dev.run().map(|()| ExitCode::SUCCESS),
         Command::Operate(command) => command,
     };
-    let _log = logging::start("off")?;
-    serve::runtime(1)?.block_on(async {
-        let home = Home::open(home)?;
+    let _log = logging::start("off", logging::Format::Text)?;
+    let home = Home::open(home)?;
+    // A node's heartbeat must go on while a question holds up this thread.
+    let is_node = store_settings(&home).is_ok_and(|store| store.url.is_some());
+    serve::runtime(if is_node { 2 } else { 1 })?.block_on(async {
         let session = Session { client: Client::connect(home.clone()).await?, home, json };
         let outcome = session.operate(command).await;
+        if is_node {
+            warn_of(&session.client.perform(Troubles {}).await.unwrap_or_default());
+        }
         session.client.close().await;
         outcome
     })
+}
+
+/// Runs a command that opens no session.
+fn alone(command: impl Future<Output = Result<impl Show>>, json: bool) -> Result<ExitCode> {
+    Ok(output::print(&serve::runtime(1)?.block_on(command)?, json))
+}
+
+fn warn_of(warnings: &[String]) {
+    warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
 }
 
 fn internal(job: Internal) -> Result<()> {
@@ -76,26 +108,28 @@ impl Session {
         match command {
             Operate::Plugin(Plugin::List(list)) => self.show_with_warnings(list).await,
             Operate::Plugin(Plugin::Info(info)) => self.show(info).await,
-            Operate::Plugin(Plugin::Logs(_)) if !self.client.has_server() => Err(Error::invalid(
-                "no gateway is serving this home, and logs are kept in its memory; its stderr has the same lines",
-            )),
-            Operate::Plugin(Plugin::Logs(logs)) => self.show(logs).await,
+            Operate::Plugin(Plugin::Logs(logs)) => logs.run(&self.client, self.json).await,
             Operate::Plugin(Plugin::Enable(enable)) => self.show(enable).await,
             Operate::Plugin(Plugin::Disable(disable)) => self.show(disable).await,
             Operate::Plugin(Plugin::Reload(reload)) => self.show(reload).await,
             Operate::Plugin(Plugin::Remove(remove)) => self.show(remove).await,
             Operate::Plugin(Plugin::Install(install)) => {
-                self.in_workshop(async |it| it.install(install).await).await
+                self.locally(async |it| it.install(install).await).await
             }
-            Operate::Plugin(Plugin::Update(update)) => {
-                self.in_workshop(async |it| it.update(update).await).await
-            }
+            Operate::Plugin(Plugin::Import(import)) => self.locally(async |it| it.import(import).await).await,
+            Operate::Plugin(Plugin::Update(update)) => self.locally(async |it| it.update(update).await).await,
             Operate::Plugin(Plugin::Rollback(rollback)) => {
-                self.in_workshop(async |it| it.roll_back(rollback).await).await
+                self.locally(async |it| it.roll_back(rollback).await).await
             }
-            Operate::Plugin(Plugin::Config(configure)) => self.show(configure).await,
-            Operate::Plugin(Plugin::Check(check)) => self.in_workshop(async |it| it.check(check).await).await,
-            Operate::Plugin(Plugin::Scan(_) | Plugin::Dev(_)) => unreachable!("these open no session"),
+            Operate::Plugin(Plugin::Search(search)) => self.locally(async |it| it.search(search).await).await,
+            Operate::Plugin(Plugin::Publish(publish)) => {
+                self.locally(async |it| it.publish(publish).await).await
+            }
+            Operate::Plugin(Plugin::Config(configure)) => self.show_with_warnings(configure).await,
+            Operate::Plugin(Plugin::Check(check)) => self.locally(async |it| it.check(check).await).await,
+            Operate::Plugin(Plugin::Scan(_) | Plugin::Scaffold(_) | Plugin::Dev(_)) => {
+                unreachable!("these open no session")
+            }
             Operate::Plugin(Plugin::Route(Route::List(list))) => self.show(list).await,
             Operate::Plugin(Plugin::Route(Route::Enable(enable))) => self.show(enable).await,
             Operate::Plugin(Plugin::Route(Route::Disable(disable))) => self.show(disable).await,
@@ -122,6 +156,13 @@ impl Session {
             Operate::Outbox(Outbox::List(list)) => self.show(list).await,
             Operate::Outbox(Outbox::Retry(retry)) => self.show(retry).await,
             Operate::Outbox(Outbox::Discard(discard)) => self.show(discard).await,
+            Operate::Policy(Policy::Test(test)) => self.show(test).await,
+            Operate::Audit(list) => self.show(list).await,
+            Operate::Token(Token::List(list)) => self.show(list).await,
+            Operate::Token(Token::Add(add)) => self.show(add).await,
+            Operate::Token(Token::Remove(remove)) => self.show(remove).await,
+            Operate::Token(Token::Reset(reset)) => self.show(reset).await,
+            Operate::Mcp(mcp) => mcp.run(&self.client, &self.home).await.map(|()| ExitCode::SUCCESS),
             Operate::Run(run) => self.show(run).await,
             Operate::Chat(chat) => {
                 Ok(if chat.run(&self.client).await? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -134,13 +175,21 @@ impl Session {
     }
 
     /// Runs `work` on a gateway of this process's own, which starts no plugin.
-    async fn in_workshop<T: Show>(&self, work: impl AsyncFnOnce(Workshop) -> Result<T>) -> Result<ExitCode> {
+    async fn locally<T: Show>(&self, work: impl AsyncFnOnce(Local) -> Result<T>) -> Result<ExitCode> {
         let gateway = match &self.client {
             Client::Alone(gateway) => gateway.clone(),
             Client::Server { .. } => Gateway::open(Settings::load(self.home.clone())?).await?,
         };
-        let outcome =
-            Box::pin(work(Workshop { gateway: &gateway, client: &self.client, is_json: self.json })).await;
+        let (staging, progress) = (gateway.host.temporary()?, &Progress::on_terminal());
+        let local = Local {
+            gateway: &gateway,
+            client: &self.client,
+            staging: staging.path(),
+            progress,
+            is_json: self.json,
+        };
+        let outcome = Box::pin(work(local)).await;
+        progress.clear();
         if self.client.has_server() {
             gateway.close().await;
         }
@@ -149,9 +198,7 @@ impl Session {
 
     async fn show_with_warnings<O: Operation<Reply: Show>>(&self, operation: O) -> Result<ExitCode> {
         let status = self.show(operation).await?;
-        for warning in self.client.perform(Warnings {}).await? {
-            eprintln!("warning: {}", printable(&warning));
-        }
+        warn_of(&self.client.perform(Warnings {}).await?);
         Ok(status)
     }
 }

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use tempfile::TempDir;
 
 use super::{client::Client, output::Show};
 use crate::{
     admin::plugins::Info,
     config::{Home, Limits, PluginSettings, Settings},
-    error::{Error, IoContext, Result},
+    error::{Code, Error, IoContext, Result},
+    install::{Fetcher, Progress, Staged, is_archive},
     package::{
         Manifest, Snapshot, Source,
         scan::{Declared, Report, Verdict, apart::scan_apart},
@@ -18,26 +20,53 @@ use crate::{
 
 #[derive(Args)]
 pub struct Scan {
-    /// A file, a folder, or else the name of an installed plugin
-    target: PathBuf,
+    /// The name of an installed plugin, or anything that `install` takes
+    target: String,
 }
 
 impl Scan {
     pub async fn run(self, home: Option<PathBuf>) -> Result<Report> {
-        let source = source_at(&self.target)?;
-        let is_name = self.target.as_os_str() == source.name.as_str() && source.check_name().is_ok();
-        if self.target.exists() || !is_name {
-            self.target.metadata().cannot("read", &self.target)?;
-            return report(&source, &Limits::default(), &PluginSettings::default()).await;
+        let (target, no_grants) = (Path::new(&self.target), &PluginSettings::default());
+        if target.exists() && !is_archive(&self.target) {
+            return report(&source_at(target)?, &Limits::default(), no_grants).await;
         }
-        let (home, name) = (Home::open(home)?, source.name);
-        let config = Settings::load(home.clone())?.get();
-        let client = Client::connect(home).await?;
-        let plugin = client.perform(Info { name: name.clone() }).await;
-        client.close().await;
-        let path = plugin?.path.ok_or_else(|| Error::invalid(format!("`{name}` has no files to scan")))?;
-        let grants = config.plugins.get(&name).cloned().unwrap_or_default();
-        report(&Source { name, path: path.into() }, &config.limits, &grants).await
+        let settings = &Settings::load(Home::open(home)?)?;
+        let config = settings.get();
+        let absent = match self.installed(settings.home()).await {
+            Some(Ok(source)) => {
+                return report(
+                    &source,
+                    &config.limits,
+                    config.plugins.get(&source.name).unwrap_or(no_grants),
+                )
+                .await;
+            }
+            Some(Err(error)) if error.code != Code::NotFound => return Err(error),
+            other => other.and_then(Result::err),
+        };
+        let (staging, progress) = (TempDir::new().map_err(Error::internal)?, &Progress::on_terminal());
+        let fetched = Fetcher { settings, staging: staging.path(), progress }.fetch(&self.target).await;
+        progress.clear();
+        let fetched = fetched.map_err(|error| match absent {
+            Some(absent) => absent.with_detail(error),
+            None => error,
+        })?;
+        Ok(Staged::copy(&fetched.path, staging.path(), &config.limits, |_| None).await?.scan)
+    }
+
+    /// `None` unless the target could be a plugin's name.
+    async fn installed(&self, home: &Home) -> Option<Result<Source>> {
+        let name = self.target.clone();
+        Source { name: name.clone(), path: PathBuf::new() }.check_name().ok()?;
+        let find = async {
+            let client = Client::connect(home.clone()).await?;
+            let plugin = client.perform(Info { name: name.clone() }).await;
+            client.close().await;
+            let path =
+                plugin?.path.ok_or_else(|| Error::invalid(format!("`{name}` has no files to scan")))?;
+            Ok(Source { name, path: path.into() })
+        };
+        Some(find.await)
     }
 }
 

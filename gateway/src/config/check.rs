@@ -14,6 +14,8 @@ pub struct Problem<'a> {
 
 pub fn problems(config: &Config) -> Vec<Problem<'_>> {
     let mut checker = Checker { config, problems: Vec::new() };
+    checker.store();
+    checker.plugins();
     checker.agents();
     checker.connections();
     checker.scopes();
@@ -24,12 +26,45 @@ pub fn problems(config: &Config) -> Vec<Problem<'_>> {
     checker.problems
 }
 
+/// These names become folders and parts of URLs.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let fits = |character: char| character.is_alphanumeric() || "_-".contains(character);
+    if name.is_empty() || name.len() > 64 || !name.chars().all(fits) {
+        return Err(format!("`{name}` cannot be a name; use up to 64 letters, digits, `_` and `-`"));
+    }
+    Ok(())
+}
+
 struct Checker<'a> {
     config: &'a Config,
     problems: Vec<Problem<'a>>,
 }
 
 impl<'a> Checker<'a> {
+    fn store(&mut self) {
+        let is_postgres =
+            |url: &String| Url::parse(url).is_ok_and(|it| matches!(it.scheme(), "postgres" | "postgresql"));
+        if !self.config.store.url.iter().all(is_postgres) {
+            let form = "`store.url` must read postgres://USER:PASSWORD@HOST/DATABASE, with any `/`, `#` or `?` in \
+                        the password percent-encoded; leave it out for SQLite";
+            self.fatal(&["store", "url"], form.into());
+        }
+    }
+
+    fn plugins(&mut self) {
+        for (name, entry) in &self.config.plugins {
+            if entry.sources() > 1 {
+                self.fatal(&["plugins", name], "give only one of `path`, `python_package` and `mcp`".into());
+            }
+            if entry.mcp.as_ref().is_some_and(Vec::is_empty) {
+                self.fatal(
+                    &["plugins", name, "mcp"],
+                    r#"`mcp` is empty; write it like ["server", "argument"]"#.into(),
+                );
+            }
+        }
+    }
+
     fn agents(&mut self) {
         let Config { agents, models, connections, .. } = self.config;
         for (name, agent) in agents {
@@ -44,7 +79,13 @@ impl<'a> Checker<'a> {
             let path = ["agents", name, "approvals"];
             match (&agent.approvals.connection, &agent.approvals.to) {
                 (Some(connection), Some(_)) => match connections.get(connection) {
-                    None => self.unknown(&path, "connection", connection, connections.keys()),
+                    None => {
+                        let hint = did_you_mean(connection, connections.keys());
+                        self.warn(
+                            &path,
+                            format!("there is no connection `{connection}`, so nobody is asked there{hint}"),
+                        );
+                    }
                     Some(found) if found.approvers.is_empty() => {
                         self.warn(
                             &path,
@@ -75,7 +116,9 @@ impl<'a> Checker<'a> {
             match &connection.agent {
                 Some(agent) => self.agent(&["connections", name, "agent"], agent),
                 None if self.config.default_agent().is_none() => {
-                    let message = format!("connection `{name}` has no `agent`, and no agent is the default");
+                    let message = format!(
+                        "connection `{name}` has no `agent`, and no agent is the default; make one with `gateway agent add NAME`"
+                    );
                     self.fatal(&["connections", name], message);
                 }
                 None => {}
@@ -129,12 +172,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// These names become folders and parts of URLs.
     fn name(&mut self, path: &[&'a str], name: &str) {
-        let fits = |character: char| character.is_alphanumeric() || "_-".contains(character);
-        if name.is_empty() || name.len() > 64 || !name.chars().all(fits) {
-            self.fatal(path, format!("`{name}` cannot be a name; use up to 64 letters, digits, `_` and `-`"));
-        }
+        check_name(name).unwrap_or_else(|message| self.fatal(path, message));
     }
 
     fn agent(&mut self, path: &[&'a str], agent: &str) {

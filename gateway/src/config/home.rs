@@ -8,11 +8,10 @@ use std::{
 };
 
 use tempfile::NamedTempFile;
-use uuid::Uuid;
 
 use crate::{
     error::{Error, IoContext, Result},
-    text,
+    secrets, text,
 };
 
 /// The folder that holds everything one gateway keeps.
@@ -36,6 +35,10 @@ impl Home {
         self.0.join("gateway.toml")
     }
 
+    pub fn token_file(&self) -> PathBuf {
+        self.0.join("token")
+    }
+
     pub fn plugins(&self) -> PathBuf {
         self.0.join("plugins")
     }
@@ -53,9 +56,14 @@ impl Home {
         self.0.join("environments")
     }
 
-    /// The records of an installed plugin, and its previous version.
+    /// The records of an installed plugin.
     pub fn installed(&self, plugin: &str) -> PathBuf {
         self.0.join("installed").join(plugin)
+    }
+
+    /// What a node notes of the files that it shares.
+    pub fn cluster(&self) -> PathBuf {
+        self.0.join("cluster")
     }
 
     pub fn workspace(&self, agent: &str) -> PathBuf {
@@ -70,7 +78,7 @@ impl Home {
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let parts = [
             self.config(),
-            self.0.join("token"),
+            self.token_file(),
             self.database(),
             self.plugins(),
             self.0.join("data"),
@@ -97,11 +105,16 @@ impl Home {
 
     /// The operator's bearer token, made on first use.
     pub fn token(&self) -> Result<String> {
-        let path = self.0.join("token");
+        let path = self.token_file();
         let _lock = self.lock("token")?;
         if !path.exists() {
-            write_atomically(&path, &format!("gw_{}{}\n", Uuid::new_v4().simple(), Uuid::new_v4().simple()))?;
+            write_atomically(&path, &format!("gw_{}\n", secrets::fresh()))?;
         }
+        self.existing_token()
+    }
+
+    pub fn existing_token(&self) -> Result<String> {
+        let path = self.token_file();
         let token = text::without_bom(&fs::read_to_string(&path).cannot("read", &path)?).trim().to_owned();
         if token.is_empty() {
             return Err(Error::invalid(format!(
@@ -117,6 +130,17 @@ impl Home {
         let file = self.lock_file(name)?;
         file.lock().cannot("lock", &self.run())?;
         Ok(file)
+    }
+
+    /// As [`Home::lock`], for one that is held while its holder waits on something else.
+    pub async fn wait_for_lock(&self, name: impl ToString) -> Result<File> {
+        let (home, name) = (self.clone(), name.to_string());
+        tokio::task::spawn_blocking(move || home.lock(&name)).await.map_err(Error::internal)?
+    }
+
+    /// `None` while someone else has it.
+    pub fn try_lock(&self, name: impl ToString) -> Result<Option<File>> {
+        Ok(Some(self.lock_file(&name.to_string())?).filter(|file| file.try_lock().is_ok()))
     }
 
     /// Makes this process the home's one server, for as long as the file is held.

@@ -11,10 +11,13 @@ pub struct Limits {
     pub frame: Size,
     pub body: Size,
     pub body_timeout: Period,
+    pub unfinished_bodies: Size,
+    pub send_timeout: Period,
     pub sockets: NonZeroU32,
     pub package_size: Size,
     pub package_files: NonZeroU32,
 
+    pub download: Period,
     pub dependencies: Period,
     pub handshake: Period,
     pub tool: Period,
@@ -52,6 +55,7 @@ pub struct Limits {
     pub keep_messages: Period,
     pub keep_sessions: Period,
     pub keep_history: NonZeroU32,
+    pub keep_audit: Period,
 
     pub realtime: Period,
     pub streams: NonZeroU32,
@@ -68,10 +72,14 @@ impl Default for Limits {
             frame: Size::mib(16),
             body: Size::mib(8),
             body_timeout: Period::secs(30),
+            unfinished_bodies: Size::mib(256),
+            // More than `socket_silence`, so that a WebSocket is ended by its own limit.
+            send_timeout: Period::secs(120),
             sockets: count(10_000),
             package_size: Size::mib(256),
             package_files: count(20_000),
 
+            download: Period::secs(300),
             dependencies: Period::secs(300),
             handshake: Period::secs(10),
             tool: Period::secs(60),
@@ -110,6 +118,7 @@ impl Default for Limits {
             keep_messages: Period::days(8),
             keep_sessions: Period::days(90),
             keep_history: count(10_000),
+            keep_audit: Period::days(90),
 
             realtime: Period::secs(60),
             // No more than `in_flight`, so that streams which are held up cannot starve the others.

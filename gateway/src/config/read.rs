@@ -16,6 +16,8 @@ use crate::{
 
 /// Sections in which an unset variable turns off one entry, and not the whole gateway.
 const SWITCHABLE: [&str; 5] = ["plugins", "models", "agents", "hooks", "connections"];
+/// Keys of a plugin.
+const READ_AT_EACH_CALL: [&str; 4] = ["enabled", "classification", "timeout", "on_error"];
 
 /// The file's text. A missing file reads as an empty one.
 pub fn text_of(file: &Path) -> Result<String> {
@@ -32,11 +34,17 @@ pub fn parse(file: &Path, text: &str) -> Result<Config> {
     parse_with(file, text, &|variable| std::env::var(variable).ok())
 }
 
+/// For text that no file holds, so that an error names no line.
+pub fn parse_unsaved(text: &str) -> Result<Config> {
+    parse(Path::new(""), text)
+}
+
 pub fn parse_with(file: &Path, text: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Config> {
     // So that a multi-line prompt reads the same however the file was saved.
     let text = &text::without_bom(text).replace("\r\n", "\n");
-    let locate = |offset, message: &dyn Display| {
-        format!("{}:{}: {message}", file.display(), text::line_at(text, offset))
+    let locate = |offset, message: &dyn Display| match file.as_os_str().is_empty() {
+        true => message.to_string(),
+        false => format!("{}:{}: {message}", file.display(), text::line_at(text, offset)),
     };
     let fault = |error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
@@ -61,6 +69,12 @@ pub fn parse_with(file: &Path, text: &str, lookup: &dyn Fn(&str) -> Option<Strin
     for (name, agent) in &mut config.agents {
         Arc::get_mut(agent).expect("not shared yet").name.clone_from(name);
     }
+    let written = text.parse::<toml::Table>().map_err(fault)?;
+    for (name, plugin) in &mut config.plugins {
+        let keys = written["plugins"][name].as_table().into_iter().flatten();
+        let keys = keys.filter(|(key, _)| !READ_AT_EACH_CALL.contains(&key.as_str()));
+        plugin.as_written = keys.map(|(key, value)| format!("{key} = {value}\n")).collect();
+    }
     for model in config.models.values_mut() {
         if BUILT_IN_APIS.iter().any(|api| model.api.eq_ignore_ascii_case(api)) {
             model.api.make_ascii_lowercase();
@@ -71,7 +85,7 @@ pub fn parse_with(file: &Path, text: &str, lookup: &dyn Fn(&str) -> Option<Strin
     for problem in check::problems(&config) {
         let message = locate(offset_of(&root, &problem.path), &problem.message);
         if problem.is_fatal {
-            return Err(Error::invalid(message));
+            return Err(Error::invalid(message).about(*problem.path.get(2).unwrap_or(&"name")));
         }
         warnings.push(message);
     }

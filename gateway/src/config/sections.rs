@@ -1,7 +1,7 @@
 //! The shape of `gateway.toml`.
 
 use std::{
-    num::{NonZeroU32, NonZeroUsize},
+    num::{NonZeroU8, NonZeroU32, NonZeroUsize},
     path::PathBuf,
     sync::Arc,
 };
@@ -32,11 +32,14 @@ pub(super) const BUILT_IN_APIS: [&str; 2] = [OPENAI_API, ANTHROPIC_API];
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub server: Server,
+    pub store: StoreSettings,
+    pub traces: Traces,
     pub runtimes: Runtimes,
     pub sandbox: Sandbox,
     pub bash: Bash,
     pub web_search: WebSearch,
     pub discovery: Discovery,
+    pub registry: Registry,
     pub limits: Limits,
     /// In the file's order, which is the order that interceptors run in.
     pub plugins: IndexMap<String, PluginSettings>,
@@ -67,6 +70,22 @@ pub struct Server {
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+pub struct StoreSettings {
+    /// Of PostgreSQL. It is not read as a URL here, as that error would quote its password.
+    pub url: Option<String>,
+    pub connections: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Traces {
+    /// Of a collector that takes OTLP over HTTP.
+    pub url: Option<Url>,
+    pub headers: IndexMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Runtimes {
     pub python: Option<PathBuf>,
     pub node: Option<PathBuf>,
@@ -88,6 +107,21 @@ pub struct Discovery {
     pub require_enabled: bool,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registry {
+    /// Of a web server, or a folder.
+    pub url: Option<String>,
+    /// The site whose repositories are fetched as GitHub's archives.
+    pub github: Url,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        Self { url: None, github: Url::parse("https://github.com").expect("it is a URL") }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PluginSettings {
@@ -95,11 +129,18 @@ pub struct PluginSettings {
     pub path: Option<PathBuf>,
     /// A distribution in the configured Python.
     pub python_package: Option<String>,
+    /// The command of an MCP server.
+    pub mcp: Option<Vec<String>>,
+    /// They follow the `command` in its manifest.
+    pub args: Vec<String>,
     pub trust: Trust,
     /// Replaces the manifest's.
     pub classification: Option<Classification>,
     pub scan: ScanMode,
     pub timeout: Option<Period>,
+    /// How many processes share its tool calls.
+    pub workers: Option<NonZeroU8>,
+    pub idle_stop: Option<Period>,
     /// For the plugin's interceptors.
     pub on_error: Option<OnError>,
     pub config: Object,
@@ -115,11 +156,16 @@ pub struct PluginSettings {
     pub subprocess: bool,
     pub endpoints: Vec<Endpoint>,
     pub network: Network,
+
+    /// The keys that a new process is started for, with `${VARIABLE}` unexpanded, and so alike on all nodes.
+    #[serde(skip)]
+    pub as_written: String,
 }
 
 impl PluginSettings {
-    pub fn grants_anything(&self) -> bool {
-        Self::default().revokes(self) || !self.env.is_empty()
+    /// How many of the keys that say where the plugin is are set.
+    pub fn sources(&self) -> usize {
+        [self.path.is_some(), self.python_package.is_some(), self.mcp.is_some()].map(usize::from).iter().sum()
     }
 
     /// Whether `earlier` gave the plugin a right that this does not.

@@ -1,10 +1,13 @@
 use std::{path::PathBuf, sync::Arc};
 
-use gateway_protocol::messages::{ChatMessage, Classification, Context};
+use gateway_protocol::{
+    ProgressListener,
+    messages::{ChatMessage, Classification, Context},
+};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Clearance, Running, Session, TokenCount, ToolRelay, redactions::Redactions};
+use super::{Clearance, Running, Session, Timeline, TokenCount, ToolRelay, redactions::Redactions};
 use crate::{
     config::{Agent, Home, Period},
     error::{Error, IoContext, Result},
@@ -22,6 +25,9 @@ pub struct Caller {
     /// The chat that is being answered, if that is on a connection.
     pub conversation: Option<Arc<Conversation>>,
     pub sender: Option<String>,
+    /// The name of a client's token.
+    pub token: Option<String>,
+    pub timeline: Option<Arc<Timeline>>,
     pub turn: Option<Arc<Running>>,
     /// Set for the call to a harness alone.
     pub relay: Option<ToolRelay>,
@@ -35,6 +41,8 @@ pub struct Caller {
     pub depth: usize,
     /// A policy, hook, interceptor or observer is making the call.
     pub is_within_guard: bool,
+    /// Hears how the tool that is called is getting on.
+    pub on_progress: Option<ProgressListener>,
     /// The built-in tool's own concern about this call, which a person has approved.
     pub approved: Option<String>,
 }
@@ -53,11 +61,16 @@ impl Caller {
         self.project.iter().chain(self.agent.iter().map(|agent| &agent.project))
     }
 
+    /// What others know the session by. A client chooses its names, so with its token's they pose as no one else's.
+    pub fn session_id(&self) -> Option<&str> {
+        self.session.as_ref().map(|session| if self.token.is_some() { &*session.key } else { &session.name })
+    }
+
     pub fn context(&self, timeout: Period) -> Context {
         Context {
             agent: self.agent.as_ref().map(|agent| agent.name.clone()),
             project: self.projects().next().cloned(),
-            session: self.session.as_ref().map(|session| session.name.clone()),
+            session: self.session_id().map(Into::into),
             sender: self.sender.clone(),
             cwd: self.workspace.as_ref().map(|workspace| workspace.display().to_string()),
             timeout_ms: timeout.as_millis(),

@@ -97,9 +97,13 @@ impl Tables {
         Ok(Line { channel, config })
     }
 
+    pub fn channel_spec(&self, provider: &str) -> Option<&ChannelSpec> {
+        Some(self.channels.get(provider)?.spec())
+    }
+
     /// The status that makes this provider's platform send a webhook again.
     pub fn retry_status(&self, provider: &str) -> Option<u16> {
-        self.channels.get(provider)?.spec().retry_status
+        self.channel_spec(provider)?.retry_status
     }
 }
 

@@ -17,7 +17,7 @@ impl Tables {
         struct Subject {
             message: String,
         }
-        let facts = json!({"session_id": caller.session.as_ref().map(|session| &session.name)});
+        let facts = json!({"session_id": caller.session_id()});
         Ok(self.intercept(Event::ChatMessage, facts, Subject { message }, caller).await?.message)
     }
 

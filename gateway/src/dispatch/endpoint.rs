@@ -1,15 +1,15 @@
 use std::sync::Arc;
 
 use gateway_protocol::{
-    Extras, OnProgress, Request,
-    messages::{Classification, Context},
+    Extras, OnProgress, ProgressListener, Request,
+    messages::{Classification, Context, Progress},
 };
 
 use super::{Caller, origin::Attached, taint::level_of};
 use crate::{
     config::{Config, Period},
     error::{Code, Error, Result},
-    host::{Call, Clock, Entry, Exposure, Lane, Pinned, Plugin},
+    host::{Ask, Call, Clock, Entry, Exposure, Lane, Pinned, Plugin},
 };
 
 /// A plugin, with the lane and the deadline that one capability calls it on.
@@ -88,16 +88,16 @@ impl Endpoint {
     }
 
     /// A call within which the plugin may act for `caller`.
-    pub fn call_for<R: Request>(
+    pub fn call_for<R: Ask>(
         &self,
         request: &R,
         caller: &Caller,
-        on_progress: Option<OnProgress>,
+        on_progress: Option<ProgressListener>,
     ) -> impl Future<Output = Result<R::Reply>> {
         // Not even by way of a model plugin may a guard's call lead to a tool.
         let is_within_guard = caller.is_within_guard || matches!(self.lane, Lane::Guard | Lane::Observer);
         let attached = Attached {
-            caller: Caller { is_within_guard, ..caller.clone() },
+            caller: Caller { is_within_guard, on_progress: None, ..caller.clone() },
             plugin: self.plugin.clone(),
             level: self.level,
         };
@@ -106,7 +106,7 @@ impl Endpoint {
         self.send(request, caller.depth, clock, Extras { on_progress, attached: Some(Arc::new(attached)) })
     }
 
-    fn send<R: Request>(
+    fn send<R: Ask>(
         &self,
         request: &R,
         depth: usize,
@@ -119,4 +119,8 @@ impl Endpoint {
             Call { lane, timeout, clock, depth, extras, exposure, pinned: self.pinned.clone() },
         )
     }
+}
+
+pub fn for_text(on_text: OnProgress) -> ProgressListener {
+    Arc::new(move |progress: &Progress| progress.text.iter().for_each(|text| on_text(text)))
 }

@@ -1,12 +1,15 @@
 //! The one tool gate. Every tool call, from whichever way in, takes these steps in this order.
 
-use std::sync::Arc;
+use std::{mem::take, sync::Arc};
 
-use gateway_protocol::messages::{Object, RunEvent, Stage, ToolResult};
+use gateway_protocol::{
+    ProgressListener,
+    messages::{InterceptorEvent, Object, Progress, RunEvent, Stage, ToolResult},
+};
 use serde_json::json;
 
 use super::{
-    Asks, Audience, Caller, Dispatcher, Journal, Tables, ToolEntry,
+    Audience, Caller, Dispatcher, Journal, Outcome, StepKind, Tables, ToolEntry,
     approval::{Approved, Concern, Question},
 };
 use crate::{
@@ -22,11 +25,44 @@ pub struct Unscreened {
     pub cause: Error,
 }
 
+/// A call that no guard has refused.
+pub(super) struct Judged {
+    pub args: Object,
+    /// What a person must still approve.
+    pub question: Option<Question>,
+    /// The tool's own concern, which is part of that.
+    own_concern: Option<String>,
+}
+
 impl Dispatcher {
     pub async fn call_tool(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
+        self.call(self.tables_for(&[(Kind::Tool, name)]).await, (name, args), caller).await
+    }
+
+    /// For a client whose model may remember a tool that it is no longer shown.
+    pub async fn call_listed_tool(&self, name: &str, args: Object, caller: &Caller) -> Result<ToolResult> {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
-        let result = self.guard_and_run(tables, (name, args), caller, None).await?;
-        self.screen(result, caller).await
+        if tables.intercepts(InterceptorEvent::ToolDefinition)
+            && let Ok(tool) = tables.granted(name, caller)
+            && Box::pin(tables.define_tool(tool, caller)).await.is_none()
+        {
+            let denial = Error::denied(format!("`{name}` is withheld by an interceptor, so nothing ran"));
+            self.audit_denial(name, caller, &denial);
+            return Err(denial);
+        }
+        self.call(tables, (name, args), caller).await
+    }
+
+    async fn call(&self, tables: Arc<Tables>, call: (&str, Object), caller: &Caller) -> Result<ToolResult> {
+        let traced = self.traced(caller);
+        let caller = traced.as_deref().unwrap_or(caller);
+        let whole = caller.step(StepKind::Call, call.0);
+        let outcome = match self.pass(tables, call, caller, None).await {
+            Ok(result) => self.screen(result, caller).await,
+            failure => failure,
+        };
+        whole.end_as(&outcome);
+        outcome
     }
 
     /// The same gate, except that a refusal or a failure becomes a result for the model to read.
@@ -41,7 +77,7 @@ impl Dispatcher {
         let tables = self.tables_for(&[(Kind::Tool, name)]).await;
         let tool = tables.tools.get(name).map_or(name, |tool| &tool.full_name);
         audience.tell(RunEvent::ToolCall, || json!({"tool": clip(tool, 200)}));
-        let outcome = self.guard_and_run(tables.clone(), (name, args), caller, Some(journal)).await;
+        let outcome = self.pass(tables.clone(), (name, args), caller, Some(journal)).await;
         let is_denied = matches!(outcome, Err(Error { code: Code::Denied | Code::ApprovalRequired, .. }));
         let result = outcome.unwrap_or_else(|error| ToolResult::error(error.message));
         let result = self
@@ -65,13 +101,38 @@ impl Dispatcher {
             if let Some(redactions) = caller.redactions() {
                 result.text = redactions.mask_for_hooks(&result.text);
             }
-            let text = Box::pin(self.run_hooks(Stage::ToolResult, result.text, caller)).await?;
-            (result.text, result.content) = (text, None);
+            let text = Box::pin(self.run_hooks(Stage::ToolResult, take(&mut result.text), caller)).await?;
+            result = result.rewritten(text);
         }
         if let Some(redactions) = caller.redactions() {
-            (result.text, result.content) = (redactions.mask(&result.text), None);
+            let text = redactions.mask(&result.text);
+            result = result.rewritten(text);
         }
         Ok(without_secrets(result))
+    }
+
+    /// Progress passes no hook or interceptor, so where a result would, only its numbers are passed on.
+    pub(super) fn screen_progress(&self, listener: ProgressListener, caller: &Caller) -> ProgressListener {
+        if caller.hooks().is_empty() && !self.tables().intercepts(InterceptorEvent::ToolExecuteAfter) {
+            return listener;
+        }
+        Arc::new(move |progress| listener(&Progress { text: None, ..progress.clone() }))
+    }
+
+    /// The audit trail gets every denial, every call within a turn, and a client's calls of built-ins.
+    async fn pass(
+        &self,
+        tables: Arc<Tables>,
+        (name, args): (&str, Object),
+        caller: &Caller,
+        journal: Option<&dyn Journal>,
+    ) -> Result<ToolResult> {
+        let is_built_in = || tables.tools.get(name).is_some_and(|tool| tool.plugin().is_none());
+        let is_audited = caller.turn.is_some() || (caller.token.is_some() && is_built_in());
+        let audited = is_audited.then(|| Box::new(self.audit_call(name, &args, caller)));
+        let outcome = self.guard_and_run(tables, (name, args), caller, journal).await;
+        audited.into_iter().for_each(|audited| audited.end(&outcome));
+        outcome.inspect_err(|error| self.audit_denial(name, caller, error))
     }
 
     async fn guard_and_run(
@@ -81,44 +142,66 @@ impl Dispatcher {
         caller: &Caller,
         journal: Option<&dyn Journal>,
     ) -> Result<ToolResult> {
-        let tool = tables.granted(name, caller)?;
+        if self.store.is_shared() {
+            tables = Box::pin(self.current_tables(&[(Kind::Tool, name)])).await?;
+        }
+        let tool = caller.checked("grant", tables.granted(name, caller))?;
         if let Some(redactions) = caller.redactions() {
             args.values_mut().for_each(|value| redactions.restorer().swap_in(value));
         }
         // From here on the arguments are frozen: what was checked is what runs.
-        let mut args = tables.before_tool(tool, args, caller).await?;
+        let mut frozen = tables.before_tool(tool, args, caller).await?;
         let mut approved: Option<Question> = None;
         loop {
             let name = approved.as_ref().and_then(|question| question.tool.as_deref()).unwrap_or(name);
             let tool = tables.granted(name, caller)?;
-            args = tool.validate(args)?;
-            caller.check_level(tool)?;
-            let mut concerns = tables.check_tool(tool, &args, caller).await?;
-            let asks = tool.tool.nature().asks != Asks::Never;
-            let own = if asks { tool.tool.concern(&args, caller, self).await } else { None };
-            concerns.extend(own.clone().map(|reason| Concern { policy: reason.clone(), reason }));
-            let needs_person = !concerns.is_empty() || (asks && !tables.is_auto_approved(tool, caller));
-            let question = needs_person.then(|| Question {
-                tool: Some(tool.full_name.clone()),
-                args: args.clone(),
-                concerns,
-            });
+            let Judged { args, question, own_concern } = self.judge(&tables, tool, frozen, caller).await?;
             if let Some(question) = question.filter(|new| !approved.as_ref().is_some_and(|it| it.covers(new)))
                 && Box::pin(self.approve(&question, caller, journal)).await? == Approved::AfterWaiting
             {
                 // Grants, guards and taint may all have changed while a person made up their mind.
-                tables = self.tables_for(&[(Kind::Tool, name)]).await;
-                approved = Some(question);
+                tables = Box::pin(self.current_tables(&[(Kind::Tool, name)])).await?;
+                (approved, frozen) = (Some(question), args);
                 continue;
             }
             caller.raise_taint(tool.level.unwrap_or_default()).await?;
-            let after = tables.after_tool(tool, &args);
+            let (after, step) =
+                (tables.after_tool(tool, &args), caller.step(StepKind::Tool, &tool.full_name));
             let with_approval =
-                own.map(|approved| Box::new(Caller { approved: Some(approved), ..caller.clone() }));
-            let result = tool.tool.run(args, with_approval.as_deref().unwrap_or(caller), self).await?;
-            let result = caller.absorb(without_secrets(result)).await?;
+                own_concern.map(|it| Box::new(Caller { approved: Some(it), ..caller.clone() }));
+            let outcome = tool.tool.run(args, with_approval.as_deref().unwrap_or(caller), self).await;
+            match &outcome {
+                Ok(result) => {
+                    step.end(if result.is_error { Outcome::Failed } else { Outcome::Ok }, &result.text)
+                }
+                Err(_) => step.end_as(&outcome),
+            }
+            // The session may have been made clean while the tool ran.
+            caller.raise_taint(tool.level.unwrap_or_default()).await?;
+            let result = caller.absorb(without_secrets(outcome?)).await?;
             return Ok(after.run(result, caller).await);
         }
+    }
+
+    pub(super) async fn judge(
+        &self,
+        tables: &Tables,
+        tool: &ToolEntry,
+        args: Object,
+        caller: &Caller,
+    ) -> Result<Judged> {
+        let args = caller.checked("schema", tool.validate(args))?;
+        caller.checked("classification", caller.check_level(tool))?;
+        let (mut concerns, asks) = (tables.check_tool(tool, &args, caller).await?, tool.asks());
+        let own_concern = if asks { tool.tool.concern(&args, caller, self).await } else { None };
+        concerns.extend(own_concern.clone().map(|reason| Concern { policy: reason.clone(), reason }));
+        let needs_person = !concerns.is_empty() || (asks && !tables.is_auto_approved(tool, caller));
+        let question = needs_person.then(|| Question {
+            tool: Some(tool.full_name.clone()),
+            args: args.clone(),
+            concerns,
+        });
+        Ok(Judged { args, question, own_concern })
     }
 }
 
@@ -130,7 +213,7 @@ impl Tables {
     }
 
     /// Reads the config as it is now, so that a grant taken away mid-turn is gone.
-    fn granted(&self, name: &str, caller: &Caller) -> Result<&ToolEntry> {
+    pub(super) fn granted(&self, name: &str, caller: &Caller) -> Result<&ToolEntry> {
         let tool = self.tools.get(name).ok_or_else(|| self.missing(Kind::Tool, name))?;
         let Some(agent) = caller.agent.as_ref().map(|agent| &agent.name) else { return Ok(tool) };
         if self.config.agents.get(agent).is_some_and(|agent| tool.is_granted_to(agent)) {
@@ -143,7 +226,12 @@ impl Tables {
 }
 
 fn without_secrets(mut result: ToolResult) -> ToolResult {
-    result.content.iter_mut().flatten().for_each(secrets::hide_in);
+    result
+        .content
+        .iter_mut()
+        .flatten()
+        .chain(result.structured_content.as_deref_mut())
+        .for_each(secrets::hide_in);
     ToolResult { text: secrets::hidden(result.text), ..result }
 }
 

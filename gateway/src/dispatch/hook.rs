@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use gateway_protocol::messages::{HookResult, HookRun, HookSpec, Object, Replacement, Stage};
 use parking_lot::Mutex;
 
-use super::{Builtins, Caller, Dispatcher, Tables, endpoint::Endpoint, learn::without_tokens};
+use super::{
+    Builtins, Caller, Dispatcher, Outcome, StepKind, Tables, endpoint::Endpoint, learn::without_tokens,
+};
 use crate::{
     config::{Config, OnError},
     error::{Code, Error, Result, Retry},
@@ -94,10 +96,15 @@ impl Dispatcher {
         for name in tables.hooks_at(stage, caller) {
             let on_error =
                 tables.config.hooks.get(name).map(|settings| settings.on_error).unwrap_or_default();
-            match tables
-                .run_hook(name, HookInput { stage, text: &text, map: &[], dispatcher: self }, caller)
-                .await
-            {
+            let step = caller.step(StepKind::Hook, format_args!("{name} at {stage}"));
+            let input = HookInput { stage, text: &text, map: &[], dispatcher: self };
+            let outcome = tables.run_hook(name, input, caller).await;
+            match &outcome {
+                Ok(Ok(same)) if *same == text => step.end(Outcome::Ok, ""),
+                Ok(Ok(changed)) => step.end(Outcome::Changed, changed),
+                Ok(Err(cause)) | Err(cause) => step.end(Outcome::Failed, &cause.message),
+            }
+            match outcome {
                 Ok(Ok(changed)) => text = secrets::hidden(changed),
                 Ok(Err(cause)) if on_error == OnError::Open => {
                     tracing::warn!(
@@ -142,7 +149,7 @@ impl Tables {
             let text_of = |HookResult { text, map }| if is_kept { without_tokens(&text, &map) } else { text };
             return Ok(hook.run(input, caller).await.map(text_of));
         };
-        let _alone = session.lock_redactions().await;
+        let alone = session.lock_redactions().await?;
         let known = session.redactions();
         let result = match hook.run(HookInput { map: known.entries(), ..input }, caller).await {
             Ok(result) => result,
@@ -153,7 +160,7 @@ impl Tables {
         }
         let HookResult { text, map } = known.admit(text, result);
         self.check_room(known.entries(), &map)?;
-        session.add_replacements(map).await?;
+        alone.lease.run(session.add_replacements(map)).await?;
         Ok(Ok(text))
     }
 

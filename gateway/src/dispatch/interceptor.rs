@@ -6,7 +6,9 @@ use gateway_protocol::messages::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Caller, Tables, ToolEntry, approval::Question, endpoint::Endpoint, gate::guard_failed};
+use super::{
+    Caller, Outcome, StepKind, Tables, ToolEntry, approval::Question, endpoint::Endpoint, gate::guard_failed,
+};
 use crate::{
     config::{Config, OnError},
     error::{Code, Error, Result},
@@ -165,8 +167,8 @@ impl AfterTool<'_> {
                 Ok(after) => (after.result, after.is_error.unwrap_or(result.is_error)),
                 Err(error) => (format!("the tool ran, but its result is withheld: {}", error.message), true),
             };
-        let content = result.content.filter(|_| text == result.text);
-        ToolResult { text, is_error, content, classification: result.classification }
+        let result = if text == result.text { result } else { result.rewritten(text) };
+        ToolResult { is_error, ..result }
     }
 }
 
@@ -185,7 +187,17 @@ impl Interceptor {
     ) -> Result<T> {
         let (plugin, event) = (&self.endpoint.plugin.name, self.event);
         let data = fields(facts.clone()).chain(fields(json!(subject))).collect();
-        match self.consult(data, caller).await {
+        let step = caller.step(StepKind::Interceptor, format_args!("{plugin} at {event}"));
+        let answer = self.consult(data, caller).await;
+        match &answer {
+            Ok(Answer::Changed(changed)) if caller.timeline.is_some() && json!(changed) != json!(subject) => {
+                step.end(Outcome::Changed, "");
+            }
+            Ok(Answer::Unchanged | Answer::Changed(_)) => step.end(Outcome::Ok, ""),
+            Ok(Answer::Blocked(reason)) => step.end(Outcome::Deny, reason),
+            Err(cause) => step.end(Outcome::Failed, &cause.message),
+        }
+        match answer {
             Ok(Answer::Unchanged) => Ok(subject),
             Ok(Answer::Changed(changed)) => Ok(changed),
             Ok(Answer::Blocked(reason)) => {

@@ -3,6 +3,7 @@
 //! Built-ins and plugins implement the same traits, so nothing here can tell them apart.
 
 mod approval;
+mod audit;
 mod caller;
 mod channel;
 mod chat_events;
@@ -21,13 +22,16 @@ mod parcel;
 mod policy;
 mod realtime;
 mod redactions;
+mod rehearsal;
 mod route;
 mod running;
 mod sending;
 mod session;
 mod shell_env;
 mod slot;
+mod spans;
 mod taint;
+mod timeline;
 mod tool;
 mod usage;
 mod warnings;
@@ -40,6 +44,7 @@ use std::{
 };
 
 use arc_swap::ArcSwapOption;
+use opentelemetry_sdk::trace::SdkTracer;
 use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 
@@ -59,6 +64,7 @@ pub use self::{
     sending::Outbox,
     session::{Session, Sessions},
     taint::Clearance,
+    timeline::{Outcome, Step, StepKind, Timeline},
     tool::{Asks, Nature, Tool, ToolEntry, Tools},
     usage::TokenCount,
     way_out::Outlet,
@@ -66,7 +72,7 @@ pub use self::{
 use self::{interceptor::Interceptor, observer::Observer};
 use crate::{
     config::{Config, Settings},
-    error::Error,
+    error::{Error, Result},
     host::{Hold, Host, Registry},
     package::Kind,
     store::Store,
@@ -84,6 +90,7 @@ pub struct Dispatcher {
     outbox: OnceLock<Weak<dyn Outbox>>,
     /// Wakes the calls that wait for approval.
     answered: Notify,
+    tracer: OnceLock<SdkTracer>,
 }
 
 /// What the gateway provides by itself, registered from above at start-up.
@@ -126,6 +133,7 @@ impl Dispatcher {
             event_senders: TaskTracker::new(),
             outbox: OnceLock::new(),
             answered: Notify::new(),
+            tracer: OnceLock::new(),
         }
     }
 
@@ -162,6 +170,12 @@ impl Dispatcher {
         self.tables_when(|tables| !tables.awaits_guard() && !tables.awaits_provider_of(wanted)).await
     }
 
+    /// As [`Dispatcher::tables_for`], with every guard in them that any node knows of.
+    async fn current_tables(&self, wanted: &[(Kind, &str)]) -> Result<Arc<Tables>> {
+        self.store.until_current().await?;
+        Ok(self.tables_for(wanted).await)
+    }
+
     async fn tables_when(&self, is_settled: impl Fn(&Tables) -> bool) -> Arc<Tables> {
         let tables = self.tables();
         if is_settled(&tables) {
@@ -195,13 +209,14 @@ impl Tables {
             let kind = match kind {
                 Kind::Model => "model API".into(),
                 Kind::Realtime => "realtime provider".into(),
+                Kind::Slot => "slot provider".into(),
                 _ => kind.to_string(),
             };
             Error::not_found(format!("there is no {kind} `{}`{hint}", crate::text::clip(name, 200)))
         })
     }
 
-    fn names(&self, kind: Kind) -> Vec<&str> {
+    pub fn names(&self, kind: Kind) -> Vec<&str> {
         match kind {
             Kind::Tool => self.tools.names().collect(),
             Kind::Policy => self.policies.iter().map(|policy| policy.name.as_str()).collect(),

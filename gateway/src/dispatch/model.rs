@@ -9,7 +9,10 @@ use gateway_protocol::{
 };
 use serde_json::json;
 
-use super::{Audience, Builtins, Caller, Dispatcher, Origin, Outlet, endpoint::Endpoint};
+use super::{
+    Audience, Builtins, Caller, Dispatcher, Origin, Outlet,
+    endpoint::{Endpoint, for_text},
+};
 use crate::{
     config::{Agent, Config},
     error::{Code, Error, Result, Retry},
@@ -161,6 +164,6 @@ impl Model for Endpoint {
         caller: &Caller,
     ) -> Result<ModelReply> {
         request.ctx.timeout_ms = self.timeout.as_millis();
-        self.call_for(&request, caller, on_text).await
+        self.call_for(&request, caller, on_text.map(for_text)).await
     }
 }

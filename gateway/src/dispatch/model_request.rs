@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use gateway_protocol::{
     OnProgress,
-    messages::{ChatMessage, ChatTool, ModelChat, ModelReply},
+    messages::{ChatMessage, ChatTool, ModelChat, ModelReply, Role},
 };
 
-use super::{Caller, Dispatcher, Model};
+use super::{Caller, Dispatcher, Model, StepKind};
 use crate::{
     config::Config,
     error::{Code, Error, Result, Retry},
@@ -15,11 +15,19 @@ use crate::{
 };
 
 pub(super) struct ModelRequest {
+    name: String,
     model: Arc<dyn Model>,
     pub chat: ModelChat,
 }
 
 impl Dispatcher {
+    /// Finds out whether a model answers.
+    pub async fn greet_model(&self, name: &str) -> Result<()> {
+        let (greeting, caller) = (vec![ChatMessage::new(Role::User, "Reply with OK.")], &Caller::default());
+        let request = self.request_for(name, (greeting, Vec::new()), &self.settings.get(), caller).await?;
+        request.send(None, &Caller { is_within_guard: true, ..Caller::default() }).await.map(drop)
+    }
+
     pub(super) async fn request_for(
         &self,
         name: &str,
@@ -46,13 +54,16 @@ impl Dispatcher {
             params: settings.params.clone(),
             ctx: caller.context(config.limits.model),
         };
-        Ok(ModelRequest { model, chat })
+        Ok(ModelRequest { name: name.into(), model, chat })
     }
 }
 
 impl ModelRequest {
     pub async fn send(self, on_text: Option<OnProgress>, caller: &Caller) -> Result<ModelReply> {
-        let reply = self.model.chat(self.chat, on_text, caller).await?;
+        let step = caller.step(StepKind::Model, &self.name);
+        let reply = self.model.chat(self.chat, on_text, caller).await;
+        step.end_as(&reply);
+        let reply = reply?;
         if let Some(usage) = &reply.usage {
             caller.usage.lock().add(usage);
         }

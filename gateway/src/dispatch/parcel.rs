@@ -29,6 +29,11 @@ impl Parcel {
         Self { text: file.caption.clone().unwrap_or_default(), blocks: Vec::new(), file: Some(file) }
     }
 
+    /// A file whose caption is too long for it, and so follows as `texts`.
+    pub fn file_then(file: Attachment, texts: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        [Self::file(Attachment { caption: None, ..file })].into_iter().chain(texts).collect()
+    }
+
     /// Its text, in as many parcels as a limit on characters takes.
     pub fn into_texts(self, limit: usize) -> Vec<Self> {
         split(&self.text, limit).into_iter().map(Self::text).collect()
@@ -41,10 +46,7 @@ impl Parcel {
         let is_drawn = !self.blocks.is_empty() && spec.features.contains(&ChannelFeature::Blocks);
         match self {
             Self { file: Some(_), .. } if fits(&self) => vec![self],
-            Self { file: Some(file), text, .. } => {
-                [vec![Self::file(Attachment { caption: None, ..file })], Self::text(text).into_texts(limit)]
-                    .concat()
-            }
+            Self { file: Some(file), text, .. } => Self::file_then(file, Self::text(text).into_texts(limit)),
             _ if is_drawn && fits(&self) => vec![self],
             Self { blocks, .. } if is_drawn => {
                 let alone = blocks.into_iter().map(|block| Self::blocks(vec![block]));

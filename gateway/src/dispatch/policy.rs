@@ -9,7 +9,7 @@ use gateway_protocol::{
 };
 
 use super::{
-    Caller, Dispatcher, Tables, ToolEntry,
+    Caller, Dispatcher, Outcome, StepKind, Tables, ToolEntry,
     approval::{Approved, Concern, Question},
     endpoint::Endpoint,
     gate::guard_failed,
@@ -55,7 +55,7 @@ impl Dispatcher {
     pub async fn check_run(&self, message: &str, caller: &Caller) -> Result<()> {
         let mut approved: Option<Question> = None;
         loop {
-            let concerns = self.tables_for(&[]).await.check_message(message, caller).await?;
+            let concerns = self.current_tables(&[]).await?.check_message(message, caller).await?;
             if concerns.is_empty() {
                 return Ok(());
             }
@@ -101,11 +101,7 @@ impl Tables {
     }
 
     fn in_scope<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Policy> {
-        self.policies.iter().filter(move |Policy { scope, .. }| {
-            scope.is_everywhere()
-                || caller.agent.as_ref().is_some_and(|agent| scope.agents.contains(&agent.name))
-                || caller.projects().any(|project| scope.projects.contains(project))
-        })
+        self.policies.iter().filter(move |policy| policy.is_in_scope(caller))
     }
 }
 
@@ -114,7 +110,14 @@ impl Policy {
         &self.endpoint.plugin
     }
 
-    fn covers(&self, tool: &ToolEntry) -> bool {
+    pub(super) fn is_in_scope(&self, caller: &Caller) -> bool {
+        let scope = &self.scope;
+        scope.is_everywhere()
+            || caller.agent.as_ref().is_some_and(|agent| scope.agents.contains(&agent.name))
+            || caller.projects().any(|project| scope.projects.contains(project))
+    }
+
+    pub(super) fn covers(&self, tool: &ToolEntry) -> bool {
         self.spec
             .tools
             .as_ref()
@@ -127,8 +130,14 @@ impl Policy {
         subject: &str,
         caller: &Caller,
     ) -> Result<Option<Concern>> {
-        let name = &self.name;
+        let (name, step) = (&self.name, caller.step(StepKind::Policy, &self.name));
         let verdict = self.endpoint.consult(caller, |ctx| check(self.spec.name.clone(), ctx)).await;
+        match &verdict {
+            Ok(Verdict { decision, reason }) => {
+                step.end((*decision).into(), reason.as_deref().unwrap_or_default())
+            }
+            Err(cause) => step.end(Outcome::Failed, &cause.message),
+        }
         let verdict =
             verdict.map_err(|cause| guard_failed(&format!("policy `{name}`"), &self.plugin().name, cause))?;
         let verb = match verdict.decision {

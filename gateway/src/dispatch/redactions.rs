@@ -117,6 +117,7 @@ fn variant(token: &str, count: u32) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::generated::{for_seeds, text_of};
 
     fn replacements(pairs: &[(&str, &str)]) -> Vec<Replacement> {
         pairs.iter().map(|&(fake, real)| Replacement { fake: fake.into(), real: real.into() }).collect()
@@ -142,5 +143,29 @@ mod tests {
     fn masking_leaves_tokens_whole() {
         let map = Redactions::new(replacements(&[("[N_1]", "1")]));
         assert_eq!(map.mask("1 [N_1]"), "[N_1] [N_1]");
+    }
+
+    #[test]
+    fn whatever_tokens_a_hook_reuses_no_value_shows_and_every_text_is_restored() {
+        const VALUES: [&str; 4] = ["ada@x.org", "bob@x.org", "Zoë", "555 0100"];
+        let pieces = [&VALUES[..], &[" ", " and ", "\n", "[", "]", "字"]].concat();
+        for_seeds(1000, |random| {
+            let mut known = Redactions::default();
+            for _ in 0..4 {
+                let text = text_of(random, &pieces, 12);
+                let (mut redacted, mut map) = (text.clone(), Vec::new());
+                for real in VALUES.into_iter().filter(|value| text.contains(value)) {
+                    let fake = format!("[T_{}]", random.u8(1..=2));
+                    redacted = redacted.replace(real, &fake);
+                    map.push(Replacement { fake, real: real.into() });
+                }
+                let admitted = known.admit(&text, HookResult { text: redacted, map });
+                known = Redactions::new([known.entries(), &admitted.map].concat());
+                for hidden in [admitted.text, known.mask(&text)] {
+                    assert!(!VALUES.iter().any(|value| hidden.contains(value)), "{hidden}");
+                    assert_eq!(known.restorer().swap(&hidden), text);
+                }
+            }
+        });
     }
 }

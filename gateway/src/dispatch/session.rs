@@ -1,18 +1,23 @@
 //! The part of a session that every call in it shares. Its history belongs to the agent.
+//!
+//! Where other nodes share the store, its taint and its redactions are read again by each request.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
 };
 
 use arc_swap::ArcSwap;
 use gateway_protocol::messages::{Classification, Replacement};
-use tokio::sync::{Mutex, MutexGuard, OnceCell};
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Running, redactions::Redactions};
 use crate::{
     error::{Error, Result},
-    store::Store,
+    store::{Lease, Signal, Store},
 };
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -32,12 +37,20 @@ pub struct Session {
     pub name: String,
     store: Store,
     open: Arc<Open>,
-    loaded: OnceCell<()>,
+    readings_begun: AtomicU64,
+    /// The number of the last reading to end. Its lock keeps a reading from undoing a later write.
+    read: Mutex<u64>,
     taint: parking_lot::Mutex<Classification>,
     redactions: ArcSwap<Redactions>,
     turn: Mutex<()>,
     running: parking_lot::Mutex<Weak<Running>>,
     redacting: Mutex<()>,
+}
+
+/// Keeps all others from doing the same in a session, on this node and on the rest.
+pub struct Alone<'a> {
+    pub lease: Lease,
+    _here: MutexGuard<'a, ()>,
 }
 
 impl Sessions {
@@ -47,17 +60,18 @@ impl Sessions {
 
     /// A name belongs to its `owner`: a token, or the connections.
     pub async fn open(&self, owner: &str, name: &str) -> Result<Arc<Session>> {
-        if name.is_empty() || name.len() > MAX_NAME_BYTES {
-            return Err(Error::invalid(format!("a session's name takes 1 to {MAX_NAME_BYTES} bytes")));
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0') {
+            let rule = format!("a session's name takes 1 to {MAX_NAME_BYTES} bytes, and no NUL character");
+            return Err(Error::invalid(rule));
         }
         let session = self.shared(format!("{owner}/{name}"), name);
-        let load = || async {
-            session.redactions.store(Arc::new(Redactions::new(self.store.replacements(&session.key).await?)));
-            *session.taint.lock() = self.store.taint(&session.key).await?;
-            Ok::<_, Error>(())
-        };
-        session.loaded.get_or_try_init(load).await?;
-        Ok(session)
+        session.refresh().await.map(|()| session)
+    }
+
+    /// Ends the turn that this node runs in the session, if it runs one.
+    pub fn stop_turn_in(&self, key: &str) {
+        let session = self.open.lock().get(key).and_then(Weak::upgrade);
+        session.and_then(|session| session.running()).inspect(|turn| turn.stop.cancel());
     }
 
     fn shared(&self, key: String, name: &str) -> Arc<Session> {
@@ -68,7 +82,8 @@ impl Sessions {
                 name: name.into(),
                 store: self.store.clone(),
                 open: self.open.clone(),
-                loaded: OnceCell::new(),
+                readings_begun: AtomicU64::default(),
+                read: Mutex::default(),
                 taint: parking_lot::Mutex::default(),
                 redactions: ArcSwap::default(),
                 turn: Mutex::default(),
@@ -82,9 +97,24 @@ impl Sessions {
 }
 
 impl Session {
-    /// A session has one turn at a time, in the order that they arrive.
-    pub async fn take_turn(&self) -> MutexGuard<'_, ()> {
-        self.turn.lock().await
+    /// A session has one turn at a time, in the order that they arrive. A channel's turn `is_leased` already.
+    pub async fn take_turn(&self, is_leased: bool) -> Result<Alone<'_>> {
+        match is_leased {
+            true => Ok(Alone { _here: self.turn.lock().await, lease: Lease::default() }),
+            false => self.be_alone(&self.turn, "turn").await,
+        }
+    }
+
+    /// Ends the turn under way, on whichever node. Returns whether there was one.
+    pub async fn stop_turn(&self) -> Result<bool> {
+        if self.running().inspect(|turn| turn.stop.cancel()).is_some() {
+            return Ok(true);
+        }
+        let is_elsewhere = self.store.is_leased_elsewhere(&self.lease_name("turn")).await?;
+        if is_elsewhere {
+            self.store.signal(Signal::Stop(self.key.clone())).await?;
+        }
+        Ok(is_elsewhere)
     }
 
     pub fn running(&self) -> Option<Arc<Running>> {
@@ -97,7 +127,8 @@ impl Session {
 
     /// Forgets all that was said, and so becomes clean.
     pub async fn start_afresh(&self) -> Result<()> {
-        self.store.delete_session(&self.key).await?;
+        let _in_order = self.read.lock().await;
+        self.store.while_in_touch(self.store.delete_session(&self.key)).await?;
         self.redactions.store(Arc::default());
         *self.taint.lock() = Classification::default();
         Ok(())
@@ -107,9 +138,15 @@ impl Session {
         *self.taint.lock()
     }
 
+    /// Whether the store is sure to have that level or a higher one. Another node may have made it clean.
+    pub(super) fn has_stored(&self, level: Classification) -> bool {
+        level == Classification::Public || (!self.store.is_shared() && level <= self.taint())
+    }
+
     /// Stores the level before any data of it can be.
     pub(super) async fn raise_taint(&self, level: Classification) -> Result<()> {
-        self.store.raise_taint(&self.key, level).await?;
+        let _in_order = self.read.lock().await;
+        self.store.while_in_touch(self.store.raise_taint(&self.key, level)).await?;
         let mut taint = self.taint.lock();
         *taint = level.max(*taint);
         Ok(())
@@ -120,15 +157,43 @@ impl Session {
     }
 
     /// Hooks number their tokens from the map, so parallel tool results take turns at it.
-    pub(super) async fn lock_redactions(&self) -> MutexGuard<'_, ()> {
-        self.redacting.lock().await
+    pub(super) async fn lock_redactions(&self) -> Result<Alone<'_>> {
+        self.be_alone(&self.redacting, "redactions").await
     }
 
     /// Stores the replacements before any text that holds their tokens can be.
     pub(super) async fn add_replacements(&self, added: Vec<Replacement>) -> Result<()> {
+        let _in_order = self.read.lock().await;
         self.store.add_replacements(&self.key, &added).await?;
         let entries = [self.redactions().entries(), &added].concat();
         self.redactions.store(Arc::new(Redactions::new(entries)));
+        Ok(())
+    }
+
+    async fn be_alone<'a>(&self, here: &'a Mutex<()>, purpose: &str) -> Result<Alone<'a>> {
+        let alone =
+            Alone { _here: here.lock().await, lease: self.store.lease(&self.lease_name(purpose)).await? };
+        self.refresh().await.map(|()| alone)
+    }
+
+    fn lease_name(&self, purpose: &str) -> String {
+        format!("{purpose}/{}", self.key)
+    }
+
+    /// Any reading that began after the call will do, so those who call at once share one.
+    async fn refresh(&self) -> Result<()> {
+        let stale = if self.store.is_shared() { self.readings_begun.load(SeqCst) } else { 0 };
+        let mut read = self.read.lock().await;
+        if *read <= stale {
+            let number = self.readings_begun.fetch_add(1, SeqCst) + 1;
+            let reading =
+                async { Ok((self.store.replacements(&self.key).await?, self.store.taint(&self.key).await?)) };
+            let (replacements, taint) = self.store.while_in_touch(reading).await?;
+            if replacements != self.redactions().entries() {
+                self.redactions.store(Arc::new(Redactions::new(replacements)));
+            }
+            (*self.taint.lock(), *read) = (taint, number);
+        }
         Ok(())
     }
 }

@@ -8,7 +8,10 @@ use gateway_protocol::{
 };
 use serde_json::json;
 
-use super::{Caller, Dispatcher, Tables, endpoint::Endpoint};
+use super::{
+    Caller, Dispatcher, Tables,
+    endpoint::{Endpoint, for_text},
+};
 use crate::{
     config::{BUILT_IN, Config},
     error::{Code, Error, Result, Retry},
@@ -103,7 +106,7 @@ impl Tables {
         }
         let call =
             SlotCall { slot: I::SLOT, name: name.into(), input: json!(input), ctx: endpoint.admit(caller)? };
-        let mut output = endpoint.call_for(&call, caller, on_progress).await?.output;
+        let mut output = endpoint.call_for(&call, caller, on_progress.map(for_text)).await?.output;
         secrets::hide_in(&mut output);
         read_located(output)
             .map_err(|fault| Error::new(Code::PluginFailed, format!("its `output` is malformed: {fault}")))

@@ -12,9 +12,10 @@ use crate::{
     config::Config,
     error::{Code, Error, Result, Retry},
     host::Entry,
+    store::{PROCESSES, TOKENS},
 };
 
-/// The level of whoever gets a call's results: a connection, or the plugin that made the call.
+/// The level of whoever gets a call's results: a connection, a token, or the plugin that made the call.
 #[derive(Clone)]
 pub struct Clearance {
     kind: &'static str,
@@ -41,10 +42,19 @@ impl Caller {
                 .plugin()
                 .map_or("it reaches outside".into(), |it| format!("`plugins.{it}.classification`"));
             return Err(Error::denied(format!(
-                "this session has seen {taint} data, and `{name}` is only {level} ({why}); /new starts a clean one"
+                "this session has seen {taint} data, and `{name}` is only {level} ({why}); {}",
+                self.way_to_start_clean()
             )));
         }
         self.check_cleared(&format_args!("`{name}`"), level)
+    }
+
+    fn way_to_start_clean(&self) -> &'static str {
+        match self.session.as_ref().and_then(|session| session.key.split_once('/')) {
+            Some((TOKENS, _)) => "`gateway token reset` makes it clean",
+            Some((PROCESSES, _)) => "a new `gateway mcp` process starts clean",
+            _ => "/new starts a clean one",
+        }
     }
 
     pub fn may_receive(&self, level: Classification) -> bool {
@@ -69,8 +79,9 @@ impl Caller {
 
     pub(super) async fn raise_taint(&self, level: Classification) -> Result<()> {
         match &self.session {
-            _ if level <= self.taint() => {}
+            Some(session) if session.has_stored(level) => {}
             Some(session) => Box::pin(session.raise_taint(level)).await?,
+            None if level <= self.taint() => {}
             None => *self.own_taint.lock() = level,
         }
         Ok(())
@@ -100,6 +111,10 @@ impl Clearance {
         Self { kind: "connection", name: name.into(), level }
     }
 
+    pub fn of_token(name: &str, level: Classification) -> Self {
+        Self { kind: TOKENS, name: name.into(), level }
+    }
+
     pub(super) fn of_plugin(name: &str, level: Classification) -> Self {
         Self { kind: "plugin", name: name.into(), level }
     }
@@ -116,6 +131,9 @@ impl Clearance {
 
     pub(super) fn describe(&self) -> String {
         let Self { kind, name, level } = self;
-        format!("{kind} `{name}` is only {level} (`{kind}s.{name}.classification`)")
+        match *kind {
+            TOKENS => format!("token `{name}` is only {level} (`gateway token add --classification`)"),
+            _ => format!("{kind} `{name}` is only {level} (`{kind}s.{name}.classification`)"),
+        }
     }
 }

@@ -7,14 +7,14 @@ use std::{
 
 use async_trait::async_trait;
 use gateway_protocol::messages::{Capabilities, Classification, Object, ToolCall, ToolResult, ToolSpec};
-use jsonschema::Validator;
+use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
 use serde_json::Value;
 
 use super::{Builtins, Caller, Dispatcher, endpoint::Endpoint, taint::level_of};
 use crate::{
     config::{Agent, Config},
     error::{Error, Result},
-    host::{Lane, Plugin, Registry, State},
+    host::{Lane, Plugin, Registry, RunTool, State},
     package::{Kind, full_tool_name},
     text::clip,
 };
@@ -157,6 +157,10 @@ impl ToolEntry {
         self.plugin.as_ref().map(|plugin| plugin.name.as_str())
     }
 
+    pub fn asks(&self) -> bool {
+        self.tool.nature().asks != Asks::Never
+    }
+
     pub(super) fn is_granted_to(&self, agent: &Agent) -> bool {
         agent.tools.iter().any(|grant| self.is_granted_by(grant))
     }
@@ -199,12 +203,18 @@ impl ToolEntry {
                     )
                 });
                 let faults = faults.collect::<Vec<_>>().join("; ");
-                Err(Error::invalid(format!(
-                    "the arguments do not fit the schema of `{}`: {faults}",
-                    self.full_name
-                )))
+                let unfit = format!("the arguments do not fit the schema of `{}`: {faults}", self.full_name);
+                let culprit = validator.iter_errors(&args).next().and_then(|fault| argument_of(&fault));
+                Err(Error::invalid(unfit).about(format!("args.{}", culprit.unwrap_or_default())))
             }
         }
+    }
+}
+
+fn argument_of(fault: &ValidationError) -> Option<String> {
+    match (fault.instance_path().as_str().split('/').nth(1), fault.kind()) {
+        (None, ValidationErrorKind::Required { property }) => property.as_str().map(Into::into),
+        (argument, _) => argument.map(Into::into),
     }
 }
 
@@ -224,8 +234,11 @@ impl Tool for PluginTool {
         self.capabilities.system_prompt.as_deref()
     }
 
-    async fn run(&self, args: Object, caller: &Caller, _: &Dispatcher) -> Result<ToolResult> {
-        let call = ToolCall { name: self.spec().name.clone(), args, ctx: self.endpoint.context(caller) };
-        self.endpoint.call_for(&call, caller, None).await
+    async fn run(&self, args: Object, caller: &Caller, dispatcher: &Dispatcher) -> Result<ToolResult> {
+        let call =
+            RunTool(ToolCall { name: self.spec().name.clone(), args, ctx: self.endpoint.context(caller) });
+        let on_progress =
+            caller.on_progress.clone().map(|listener| dispatcher.screen_progress(listener, caller));
+        self.endpoint.call_for(&call, caller, on_progress).await
     }
 }

@@ -6,15 +6,16 @@ use std::sync::{
     atomic::{AtomicU32, Ordering::Relaxed},
 };
 
-use gateway_protocol::{CallError, Extras, Request};
+use gateway_protocol::{CallError, Extras};
 use strum::EnumCount;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Clock, Exposure, Pinned, Plugin, plugin::Availability, process::Link};
+use super::{Ask, Clock, Exposure, Pinned, Plugin, plugin::Availability, process::Link};
 use crate::{
     config::{Limits, Period},
     error::{Code, Error, Result, Retry},
+    package::Kind,
 };
 
 /// A request that processes keep dying before they have read is probably what kills them.
@@ -61,15 +62,15 @@ struct Places {
 }
 
 impl Plugin {
-    pub async fn call<R: Request>(&self, request: &R, call: Call) -> Result<R::Reply> {
-        let mut sent_to = None;
+    pub async fn call<R: Ask>(&self, request: &R, call: Call) -> Result<R::Reply> {
+        let (reading, mut sent_to) = (self.meter.begin(&self.name, Kind::of_method(R::METHOD)), None);
         let reply = match &call.clock {
             Some(clock) => {
                 Box::pin(clock.timeout(call.timeout.0, self.send(request, &call, &mut sent_to))).await
             }
             None => tokio::time::timeout(call.timeout.0, self.send(request, &call, &mut sent_to)).await.ok(),
         };
-        reply.unwrap_or_else(|| {
+        let reply = reply.unwrap_or_else(|| {
             let (name, method, timeout) = (&self.name, R::METHOD, call.timeout);
             let message = match sent_to {
                 Some(link) => {
@@ -83,10 +84,12 @@ impl Plugin {
                 }
             };
             Err(Error::new(Code::Timeout, message))
-        })
+        });
+        reading.end(reply.as_ref().err());
+        reply
     }
 
-    async fn send<R: Request>(
+    async fn send<R: Ask>(
         &self,
         request: &R,
         call: &Call,
@@ -101,7 +104,7 @@ impl Plugin {
         loop {
             let (link, _delays_retirement) = match &call.pinned {
                 Some(Pinned { link, calls }) => (link.clone(), calls.clone()),
-                None => self.live_process(dead.as_ref()).await?,
+                None => self.live_process(R::IS_SHARED, dead.as_ref()).await?,
             };
             if link.exposure != call.exposure && call.pinned.is_none() {
                 let changed =
@@ -109,7 +112,7 @@ impl Plugin {
                 return Err(Error::new(Code::PluginUnavailable, format!("{} {changed}", self.title())));
             }
             let link = sent_to.insert(link);
-            match link.peer.request_with(request, call.extras.clone()).await {
+            match request.ask(link, call.extras.clone()).await {
                 Ok(reply) => return Ok(reply),
                 Err(CallError::Closed { delivered: false, .. }) if resends < MAX_RESENDS => resends += 1,
                 Err(error) => return Err(self.explain(error, R::METHOD, link)),
@@ -118,16 +121,29 @@ impl Plugin {
         }
     }
 
+    /// Its first process, or for work that `is_shared`, the least busy. One that is asleep is woken.
     pub(super) async fn live_process(
         &self,
+        is_shared: bool,
         dead: Option<&Arc<Link>>,
     ) -> Result<(Arc<Link>, TaskTrackerToken)> {
+        self.was_called.store(true, Relaxed);
         // The token is taken under the borrow, so a reload cannot retire the process in between.
-        let enter = |availability: &Availability| match availability {
-            Availability::Up(link) if dead.is_some_and(|dead| Arc::ptr_eq(dead, link)) => None,
-            Availability::Up(link) => Some(Ok((link.clone(), link.calls.token()))),
-            Availability::Down(cause) => Some(Err(self.unavailable(cause))),
-            Availability::Coming => None,
+        let enter = |availability: &Availability| {
+            let worker = |rival| is_shared.then(|| self.workers.idler_than(rival, dead)).flatten().map(Ok);
+            match availability {
+                Availability::Up(link) if !dead.is_some_and(|dead| Arc::ptr_eq(dead, link)) => {
+                    worker(link.calls.len()).or_else(|| Some(Ok((link.clone(), link.calls.token()))))
+                }
+                Availability::Up(_) | Availability::Coming => worker(usize::MAX),
+                Availability::Down(cause) => {
+                    worker(usize::MAX).or_else(|| Some(Err(self.unavailable(cause))))
+                }
+                Availability::Asleep(alarm) => {
+                    alarm.cancel();
+                    None
+                }
+            }
         };
         if let Some(found) = enter(&self.availability.borrow()) {
             return found;

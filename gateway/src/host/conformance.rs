@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use gateway_protocol::{
-    CallError, Request, RpcError,
+    CallError, Extras, Request, RpcError,
     messages::{Cancel, Ping, ToolCall},
 };
 use schemars::JsonSchema;
@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{
-    Plugin,
+    Ask, Plugin, RunTool,
     process::{JUNK, Link},
 };
 
@@ -46,18 +46,11 @@ impl Check {
 
 /// The process has ended when this returns.
 pub(super) async fn examine(link: &Link, plugin: &Plugin, has_tools: bool, patience: Duration) -> Vec<Check> {
-    let probe = Probe { link, patience };
-    let mut checks =
-        vec![Check::new("an unknown method gets the error -32601", probe.refuses_unknown("").await)];
-    let pings = join_all((0..PINGS_AT_ONCE).map(|_| probe.ask(&Ping {}))).await;
-    checks.push(Check::new(
-        "many requests at once are all answered",
-        pings.into_iter().try_for_each(|it| it.map(drop)),
-    ));
-    link.peer.notify(&Cancel { id: "no such request".into() });
-    checks.push(Check::new("a notification does it no harm", probe.ask(&Ping {}).await.map(drop)));
-    let large = probe.refuses_unknown(&"é\u{2028}😀".repeat(LARGE_BYTES / 9)).await;
-    checks.push(Check::new("a long line of UTF-8 is read whole", large));
+    let (probe, mut checks) = (Probe { link, patience }, Vec::new());
+    // The gateway asks an MCP server for no method that it lacks.
+    if link.mcp.is_none() {
+        checks.extend(probe.basics().await);
+    }
     if has_tools {
         checks
             .push(Check::new("a tool that it does not have is an error", probe.refuses_unknown_tool().await));
@@ -65,7 +58,7 @@ pub(super) async fn examine(link: &Link, plugin: &Plugin, has_tools: bool, patie
     let left = link.ends_when_input_closes().await;
     checks
         .push(Check::new("it exits when its input closes", left.then_some(()).ok_or("it had to be killed")));
-    let junk = plugin.log.lines(usize::MAX).into_iter().find(|line| line.text.starts_with(JUNK));
+    let junk = plugin.log.lines(usize::MAX, 0).into_iter().find(|line| line.text.starts_with(JUNK));
     checks.push(Check::new("stdout carries only messages", junk.map_or(Ok(()), |line| Err(line.text))));
     checks
 }
@@ -76,9 +69,26 @@ struct Probe<'a> {
 }
 
 impl Probe<'_> {
+    async fn basics(&self) -> [Check; 4] {
+        let unknown = self.refuses_unknown("").await;
+        let pings = join_all((0..PINGS_AT_ONCE).map(|_| self.ask(&Ping {}))).await;
+        self.link.peer.notify(&Cancel { id: "no such request".into() });
+        let after_notification = self.ask(&Ping {}).await.map(drop);
+        let large = self.refuses_unknown(&"é\u{2028}😀".repeat(LARGE_BYTES / 9)).await;
+        [
+            Check::new("an unknown method gets the error -32601", unknown),
+            Check::new(
+                "many requests at once are all answered",
+                pings.into_iter().try_for_each(|it| it.map(drop)),
+            ),
+            Check::new("a notification does it no harm", after_notification),
+            Check::new("a long line of UTF-8 is read whole", large),
+        ]
+    }
+
     /// An error that the plugin answers with is the inner one.
-    async fn ask<R: Request>(&self, request: &R) -> Result<Result<R::Reply, RpcError>, String> {
-        match timeout(self.patience, self.link.peer.request(request)).await {
+    async fn ask<R: Ask>(&self, request: &R) -> Result<Result<R::Reply, RpcError>, String> {
+        match timeout(self.patience, request.ask(self.link, Extras::default())).await {
             Ok(Ok(reply)) => Ok(Ok(reply)),
             Ok(Err(CallError::Remote(error))) => Ok(Err(error)),
             Ok(Err(error)) => Err(format!("during `{}`, it {error}", R::METHOD)),
@@ -96,7 +106,7 @@ impl Probe<'_> {
 
     async fn refuses_unknown_tool(&self) -> Result<(), String> {
         let call = ToolCall { name: "conformance.no-such-tool".into(), ..ToolCall::default() };
-        match self.ask(&call).await? {
+        match self.ask(&RunTool(call)).await? {
             Ok(result) if !result.is_error => Err("it answered as if the tool had run".into()),
             _ => Ok(()),
         }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::python_package;
+use super::stand_in;
 use crate::{
     config::{Config, Home},
     package::{Source, is_generated},
@@ -23,7 +23,7 @@ pub struct Found {
     pub places: Vec<PathBuf>,
 }
 
-/// Where two have one name, a `path` or a `python_package` comes first, then the home, then the shallower.
+/// Where two have one name, an entry in the config comes first, then the home, then the shallower.
 pub fn discover(home: &Home, config: &Config) -> Found {
     let mut found = Found::default();
     for (name, path) in config.plugins.iter().filter_map(|(name, entry)| Some((name, entry.path.as_ref()?))) {
@@ -36,10 +36,9 @@ pub fn discover(home: &Home, config: &Config) -> Found {
         }
     }
     for (name, entry) in &config.plugins {
-        match entry.python_package.as_ref().map(|package| python_package::source(name, package, home)) {
-            Some(Ok(source)) => found.add(source),
-            Some(Err(error)) => found.warnings.push(format!("`plugins.{name}.python_package`: {error}")),
-            None => {}
+        match stand_in::source(name, entry, home) {
+            Ok(source) => source.into_iter().for_each(|source| found.add(source)),
+            Err(error) => found.warnings.push(format!("`plugins.{name}`: {error}")),
         }
     }
     let roots = config.discovery.dirs.iter().map(|folder| home.resolve(folder));

@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use gateway_protocol::messages::Ping;
 use tokio::time::sleep;
 
 use super::process::Link;
@@ -38,7 +37,7 @@ async fn missed_ping(link: &Link, limits: &Limits) {
         };
         tokio::select! {
             biased;
-            _ = link.peer.request(&Ping {}) => {}
+            () = link.ping() => {}
             () = patience => return,
         }
     }

@@ -11,8 +11,8 @@ use gateway_protocol::messages::Capabilities;
 
 use super::{
     Services, discovery,
+    recipe::Recipe,
     supervised::{Supervised, Wanted},
-    version::Recipe,
 };
 use crate::{
     config::{Config, OnError},
@@ -49,6 +49,15 @@ impl Inventory {
         self.plugins
             .get(name)
             .ok_or_else(|| Error::not_found(format!("there is no plugin `{name}`{}", hint())))
+    }
+
+    /// Gives a plugin that does not run here a new supervisor, which knows what another node has stored.
+    pub async fn learn_of(&mut self, name: &str) {
+        if let Ok(Some(stored)) = self.services.store.handshake(name).await {
+            self.plugins.remove(name);
+            self.remembered.insert(name.into(), stored);
+            self.reconcile(false).await;
+        }
     }
 
     pub async fn forget(&mut self, name: &str) -> Result<()> {

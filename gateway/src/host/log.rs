@@ -30,6 +30,8 @@ pub struct Log {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct LogLine {
+    /// Counts from 1, since the gateway started.
+    pub number: u64,
     pub time: String,
     pub level: LogLevel,
     pub text: String,
@@ -48,10 +50,17 @@ impl Log {
         Self { plugin: plugin.into(), kept: Mutex::new(kept) }
     }
 
-    /// The latest `count` lines, oldest first.
-    pub fn lines(&self, count: usize) -> Vec<LogLine> {
-        let kept = self.kept.lock();
-        kept.lines.iter().skip(kept.lines.len().saturating_sub(count)).cloned().collect()
+    /// The latest `count` lines after the one with that number, oldest first.
+    pub fn lines(&self, count: usize, after: u64) -> Vec<LogLine> {
+        let lines = &self.kept.lock().lines;
+        // A number that has not come yet is from before a restart.
+        let after = if lines.back().is_some_and(|last| last.number < after) { 0 } else { after };
+        lines
+            .iter()
+            .skip(lines.len().saturating_sub(count))
+            .filter(|line| line.number > after)
+            .cloned()
+            .collect()
     }
 
     /// Records the plugin's own words. A flood of them is kept here, and spared the gateway's log.
@@ -113,8 +122,9 @@ impl Log {
         let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let mut kept = self.kept.lock();
         kept.bytes += text.len();
-        kept.lines.push_back(LogLine { time, level, text });
-        while kept.bytes > KEPT_BYTES || kept.lines.len() > KEPT_LINES {
+        let number = kept.lines.back().map_or(0, |last| last.number) + 1;
+        kept.lines.push_back(LogLine { number, time, level, text });
+        while (kept.bytes > KEPT_BYTES && kept.lines.len() > 1) || kept.lines.len() > KEPT_LINES {
             kept.bytes -= kept.lines.pop_front().map_or(0, |line| line.text.len());
         }
     }

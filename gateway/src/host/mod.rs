@@ -1,20 +1,29 @@
 //! Runs plugins: finds them, supervises each, and publishes what they offer.
 
+mod agreement;
+mod announcement;
+mod ask;
 mod call;
+mod census;
 mod clock;
 mod command;
 mod conformance;
+mod crew;
 mod deno;
 mod dependencies;
 mod discovery;
 mod egress;
+mod following;
 mod handshake;
 mod health;
+mod idleness;
 mod interpreters;
 mod inventory;
 mod knowledge;
 mod launch;
 mod log;
+mod mcp;
+mod meter;
 mod monitor;
 mod pinned;
 mod plugin;
@@ -23,16 +32,19 @@ mod program;
 mod python_package;
 mod reach;
 pub mod reaper;
+mod recipe;
 mod registry;
 mod release;
 mod restarts;
 mod rights;
 mod scratch;
+mod stand_in;
 mod supervised;
 mod supervisor;
 mod tap;
 mod trial;
 mod version;
+mod vitals;
 mod watcher;
 
 use std::{
@@ -47,18 +59,23 @@ use tokio::sync::{Mutex, SetOnce, watch};
 use tokio_util::task::TaskTracker;
 
 pub use self::{
+    agreement::{Guards, Right},
+    ask::{Ask, RunTool},
     call::{Call, Lane, MAX_DEPTH},
     clock::Clock,
     command::{Finished, command_environment},
     conformance::Check,
-    dependencies::Dependencies,
+    dependencies::{Dependencies, PackagedProgram, Pins, Requirement},
+    following::MissingGuard,
+    interpreters::Runtime,
     log::LogLine,
     pinned::Pinned,
     plugin::{Plugin, State},
     registry::{Entry, Exposure, Hold, Registry},
     release::{Origin, Record, Release},
     rights::{Enforced, Rights},
-    trial::{Latitude, Tried},
+    trial::{Allowance, Tried},
+    vitals::{SAMPLE_EVERY, Sample},
 };
 use self::{
     interpreters::Interpreters,
@@ -178,6 +195,11 @@ impl Host {
 
     pub async fn plugin(&self, name: &str) -> Result<Arc<Plugin>> {
         Ok(self.inventory.lock().await.find(name)?.plugin.clone())
+    }
+
+    pub async fn interpreter(&self, runtime: Runtime) -> Result<PathBuf> {
+        let Services { interpreters, settings, .. } = &*self.services;
+        interpreters.find(runtime, &settings.get().runtimes, settings.home()).await
     }
 
     /// What is odd about the config and the plugin folders.

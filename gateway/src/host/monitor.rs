@@ -1,7 +1,7 @@
 //! Looks at each plugin's and command's process group several times a second, and stops one that is over a limit.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     fs,
     path::PathBuf,
     sync::{Arc, Weak},
@@ -9,10 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use nix::unistd::{Pid, getpgid};
 use parking_lot::Mutex;
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{ProcessRefreshKind, System};
 
+use super::census;
 use crate::{config::Size, sandbox::ResourceLimits};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -104,26 +104,12 @@ fn keep_looking(list: &Mutex<Watchlist>, mut system: System) {
 }
 
 fn look(groups: &[(Arc<dyn Group>, Watched)], system: &mut System) {
-    let leaders =
-        groups.iter().map(|(group, _)| sysinfo::Pid::from_u32(group.leader().as_raw_pid().cast_unsigned()));
-    // Those seen before are named again so that the dead among them are forgotten.
-    let mut known: Vec<_> = leaders.chain(system.processes().keys().copied()).collect();
-    known.sort();
-    known.dedup();
+    let leaders = groups.iter().map(|(group, _)| group.leader().as_raw_pid());
     let may_have_children = groups.iter().any(|(_, watched)| watched.may_have_children);
-    let which = if may_have_children { ProcessesToUpdate::All } else { ProcessesToUpdate::Some(&known) };
-    system.refresh_processes_specifics(
-        which,
-        true,
-        ProcessRefreshKind::nothing().without_tasks().with_memory(),
-    );
+    let known =
+        census::refresh(system, leaders, may_have_children, ProcessRefreshKind::nothing().with_memory());
 
-    let mut members = HashMap::<i32, Vec<&sysinfo::Process>>::new();
-    for (pid, process) in system.processes() {
-        if let Ok(group) = getpgid(Some(Pid::from_raw(pid.as_u32().cast_signed()))) {
-            members.entry(group.as_raw()).or_default().push(process);
-        }
-    }
+    let members = census::by_group(system);
     for (group, watched) in groups {
         if let Some(excess) =
             members.get(&group.leader().as_raw_pid()).and_then(|members| excess(members, watched, &known))

@@ -17,7 +17,7 @@ pub struct Pinned {
 impl Plugin {
     /// The process that serves now, or the one that is about to.
     pub async fn pin(&self) -> Result<Pinned> {
-        let (link, calls) = self.live_process(None).await?;
+        let (link, calls) = self.live_process(false, None).await?;
         Ok(Pinned { link, calls })
     }
 }

@@ -1,12 +1,18 @@
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use arc_swap::ArcSwap;
 use gateway_protocol::messages::LogLevel;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-use super::{Enforced, Rights, call::Lanes, log::Log, process::Link};
+use super::{
+    Enforced, Rights, call::Lanes, crew::Workers, log::Log, meter::Meter, process::Link, vitals::Vitals,
+};
 use crate::{
     config::Limits,
     error::{Code, Error},
@@ -17,6 +23,11 @@ use crate::{
 pub struct Plugin {
     pub name: String,
     pub log: Log,
+    pub meter: Meter,
+    pub vitals: Mutex<Vitals>,
+    pub workers: Workers,
+    /// Since this was last cleared.
+    pub(super) was_called: AtomicBool,
     pub(super) status: Mutex<Status>,
     pub(super) availability: watch::Sender<Availability>,
     pub(super) lanes: ArcSwap<Lanes>,
@@ -35,6 +46,8 @@ pub struct Status {
     pub offers: Vec<Provide>,
     /// The content hash of the version that runs.
     pub hash: Option<String>,
+    /// That version's, with its settings.
+    pub edition: Option<String>,
     /// What holds the process that serves, or is being restarted.
     pub granted: Option<(Rights, Enforced)>,
     pub scan: Option<Report>,
@@ -51,6 +64,7 @@ pub struct Status {
 pub enum State {
     Starting,
     Running,
+    Idle,
     Backoff,
     Disabled,
     Rejected,
@@ -58,13 +72,28 @@ pub enum State {
     Stopped,
 }
 
+impl State {
+    /// Whether it takes calls.
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Running | Self::Idle)
+    }
+}
+
 /// What a call finds.
 pub(super) enum Availability {
     Up(Arc<Link>),
     /// Expected shortly, so calls wait.
     Coming,
+    /// Stopped for being idle. A call sets off this alarm, and waits.
+    Asleep(CancellationToken),
     /// Calls fail at once, with this cause.
     Down(Error),
+}
+
+impl Status {
+    pub(super) fn count_restart(&mut self) {
+        self.restarts = self.restarts.saturating_add(1);
+    }
 }
 
 impl Plugin {
@@ -72,6 +101,10 @@ impl Plugin {
         Self {
             name: name.into(),
             log: Log::new(name),
+            meter: Meter::default(),
+            vitals: Mutex::default(),
+            workers: Workers::default(),
+            was_called: AtomicBool::default(),
             status: Mutex::default(),
             availability: watch::Sender::new(Availability::Coming),
             lanes: ArcSwap::from_pointee(Lanes::new(limits)),
@@ -84,6 +117,22 @@ impl Plugin {
 
     pub fn state(&self) -> State {
         self.status.lock().state
+    }
+
+    pub fn pid(&self) -> Option<i32> {
+        self.status.lock().pid
+    }
+
+    pub fn restarts(&self) -> u32 {
+        self.status.lock().restarts
+    }
+
+    pub(super) fn may_have_children(&self) -> bool {
+        self.status
+            .lock()
+            .granted
+            .as_ref()
+            .is_some_and(|(rights, enforced)| rights.subprocess || !enforced.sandbox)
     }
 
     pub fn loads(&self) -> u32 {
@@ -103,7 +152,7 @@ impl Plugin {
     pub fn outage(&self) -> Option<Error> {
         match &*self.availability.borrow() {
             Availability::Down(cause) => Some(self.unavailable(cause)),
-            Availability::Up(_) | Availability::Coming => None,
+            Availability::Up(_) | Availability::Coming | Availability::Asleep(_) => None,
         }
     }
 

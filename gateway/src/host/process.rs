@@ -11,7 +11,7 @@ use std::{
 use futures_util::FutureExt;
 use gateway_protocol::{
     Ended, Methods, Peer,
-    messages::{HostLog, LogLevel, Shutdown},
+    messages::{HostLog, LogLevel},
 };
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -28,7 +28,7 @@ use tokio_util::{
 };
 
 use super::{
-    Exposure, Plugin, Services, egress,
+    Exposure, Plugin, Services, egress, mcp,
     monitor::{Excess, Group, Watched},
     tap::Tap,
     version::Version,
@@ -36,6 +36,7 @@ use super::{
 use crate::{
     config::Network,
     error::{Code, Error, Result},
+    package::Protocol,
     sandbox::{Helper, Launch},
     text::printable,
 };
@@ -62,6 +63,8 @@ pub struct Process {
 pub struct Link {
     pub pid: Pid,
     pub peer: Peer,
+    /// Set if it speaks MCP instead of the gateway's own protocol.
+    pub mcp: Option<Arc<mcp::Session>>,
     pub exposure: Exposure,
     /// The calls that must end before the process is retired.
     pub calls: TaskTracker,
@@ -89,9 +92,11 @@ impl Process {
             |error| Error::new(Code::PluginUnavailable, format!("no process could be started: {error}"));
         let Helper { child, stdin, handover } = services.spare.take().map_err(failed)?;
         let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).expect("a new child has an id");
+        let (is_mcp, frame) = (version.manifest.protocol == Protocol::Mcp, version.recipe.limits.frame.0);
         let link = Arc::new(Link {
             pid,
-            peer: Peer::new(version.recipe.limits.frame.0),
+            peer: if is_mcp { Peer::cancelling_with(frame, mcp::cancel) } else { Peer::new(frame) },
+            mcp: is_mcp.then(Arc::default),
             exposure: version.exposure(),
             calls: TaskTracker::new(),
             retiring: CancellationToken::new(),
@@ -116,7 +121,10 @@ impl Process {
         let kill = CancellationToken::new();
         let process = Self { link: link.clone(), _kill: kill.clone().drop_guard() };
         services.processes.clone().spawn(async move {
-            let methods = host_methods(plugin.clone(), &services);
+            let methods = match &link.mcp {
+                Some(session) => session.methods(plugin.clone()),
+                None => host_methods(plugin.clone(), &services),
+            };
             let sandbox = async {
                 if let Err(error) = handover.complete(&launch, egress::of(&version, &plugin, &link)).await {
                     plugin.log.report(LogLevel::Error, format!("its sandbox failed: {error}"));
@@ -141,7 +149,7 @@ impl Process {
         tokio::spawn(async move {
             self.link.calls.close();
             self.link.calls.wait().await;
-            _ = timeout(STOP_STEP, self.link.peer.request(&Shutdown {})).await;
+            _ = timeout(STOP_STEP, self.link.announce_shutdown()).await;
             self.link.stop.cancel();
             self.link.ending.wait().await;
             drop(self);

@@ -55,15 +55,27 @@ impl Program {
                 return interpreted(Runtime::Node, flags.into_iter().chain(files.map(Into::into)).collect())
                     .await;
             }
-            Start::Command { program, arguments } => (program, arguments.iter().map(Into::into)),
+            Start::Command { program, arguments } => {
+                (program, arguments.iter().chain(&version.recipe.settings.args).map(Into::into))
+            }
         };
         if let Some(runtime) = Runtime::named(program) {
-            return interpreted(runtime, arguments.collect()).await;
+            let program = interpreted(runtime, arguments.collect()).await?;
+            // The operator who names a script means it to be read.
+            let mut words = version.recipe.settings.mcp.iter().flatten().map(Path::new);
+            let script = words.find(|word| Language::of(word).is_some()).map(|it| version.reach.program(it));
+            return Ok(Self { needs: [program.needs, script.unwrap_or_default()].concat(), ..program });
         }
 
-        let path = find(program, folder)?;
+        let fetched = version.environment.as_ref().and_then(|environment| environment.program(program));
+        let (provider, path) = match fetched.transpose()? {
+            Some((provider, path)) => (Some(provider), path),
+            None => (None, find(program, folder)?),
+        };
         let (interpreter, mut needs) = (script_interpreter(&path), version.reach.program(&path));
-        if let Some(runtime) = interpreter.as_deref().and_then(Runtime::named) {
+        // A wheel's script names the Python that fetched it, which may have been a temporary one.
+        let python = provider.filter(|provider| *provider == Runtime::Python && interpreter.is_some());
+        if let Some(runtime) = python.or(interpreter.as_deref().and_then(Runtime::named)) {
             let program = interpreted(runtime, [path.into()].into_iter().chain(arguments).collect()).await?;
             return Ok(Self { needs: [program.needs, needs].concat(), ..program });
         }

@@ -1,20 +1,13 @@
 //! A plugin that the operator has installed into the configured Python.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{
     Services,
     interpreters::{Runtime, ask},
-    version::Recipe,
+    recipe::Recipe,
 };
-use crate::{
-    config::{Home, write_atomically},
-    error::{IoContext, Result},
-    package::Source,
-};
+use crate::error::Result;
 
 /// Imports none of the package.
 const LOCATE: &str = "
@@ -26,23 +19,6 @@ origin = json.loads(found.read_text('direct_url.json') or '{}')
 is_editable = origin.get('dir_info', {}).get('editable')
 print(unquote(urlparse(origin['url']).path) if is_editable else found.locate_file(''))
 ";
-
-/// A script that loads the package, and so stands for it wherever a plugin's file is needed.
-pub fn source(name: &str, package: &str, home: &Home) -> Result<Source> {
-    let folder = home.run().join("packages");
-    let source = Source { name: name.into(), path: folder.join(format!("{name}.py")) };
-    source.check_name()?;
-    let package = serde_json::json!(package);
-    let script = format!(
-        "from gateway_sdk.entry_point import load_entry_point\n\nplugin = load_entry_point({package})\n"
-    );
-    // To write it again would reload the plugin.
-    if !fs::read_to_string(&source.path).is_ok_and(|written| written == script) {
-        fs::create_dir_all(&folder).cannot("create", &folder)?;
-        write_atomically(&source.path, &script)?;
-    }
-    Ok(source)
-}
 
 /// The project's folder of an editable install. Any other is among the interpreter's own files.
 pub async fn editable_folder(package: &str, recipe: &Recipe, services: &Services) -> Result<Option<PathBuf>> {

@@ -146,11 +146,21 @@ pub struct Roster {
 
 impl Roster {
     pub async fn load(store: Store) -> Result<Self> {
-        let claims = store.claims().await?.into_iter();
-        let owners = claims
-            .filter_map(|claim| Some((Provide::new(claim.kind.parse().ok()?, claim.name), claim.plugin)));
-        let registry = Registry { owners: Arc::new(owners.collect()), ..Registry::default() };
+        let registry = Registry { owners: Arc::new(stored_owners(&store).await?), ..Registry::default() };
         Ok(Self { current: watch::Sender::new(Arc::new(registry)), store })
+    }
+
+    /// Where two nodes have given a name to different plugins, the first to store that is right.
+    pub async fn recall_owners(&self) -> Result<()> {
+        let stored = stored_owners(&self.store).await?;
+        self.current.send_if_modified(|current| {
+            let differs = stored.iter().any(|(name, owner)| current.owners.get(name) != Some(owner));
+            if differs {
+                Arc::make_mut(&mut Arc::make_mut(current).owners).extend(stored);
+            }
+            differs
+        });
+        Ok(())
     }
 
     pub async fn publish(&self, entry: Entry) {
@@ -190,10 +200,19 @@ impl Roster {
                 registry.entries().filter(|entry| entry.hold != Hold::Nothing).cloned().collect();
             *current = Arc::new(registry);
         });
+        let save = async {
+            self.store.save_claims(&claims).await?;
+            if self.store.is_shared() { self.recall_owners().await } else { Ok(()) }
+        };
         if !claims.is_empty()
-            && let Err(error) = self.store.save_claims(&claims).await
+            && let Err(error) = self.store.while_in_touch(save).await
         {
             tracing::error!("names may change hands at the next start: {error}");
         }
     }
+}
+
+async fn stored_owners(store: &Store) -> Result<HashMap<Provide, String>> {
+    let claims = store.claims().await?.into_iter();
+    Ok(claims.filter_map(|it| Some((Provide::new(it.kind.parse().ok()?, it.name), it.plugin))).collect())
 }

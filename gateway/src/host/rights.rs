@@ -1,7 +1,6 @@
 //! What a plugin asks for, what it is granted, and which of its limits are really enforced.
 
 use std::{
-    collections::BTreeSet,
     num::NonZeroU32,
     path::{Path, PathBuf},
 };
@@ -87,22 +86,19 @@ impl Rights {
         }
     }
 
-    /// Each continues "it asks to …".
-    pub fn phrases(&self) -> BTreeSet<String> {
-        let Self { trust, classification, endpoints, read, write, env, subprocess, .. } = self;
-        let mut phrases =
-            BTreeSet::from_iter(endpoints.iter().map(|endpoint| format!("connect to {endpoint}")));
-        phrases.extend(read.iter().map(|path| format!("read {}", path.display())));
-        phrases.extend(write.iter().map(|path| format!("write {}", path.display())));
-        phrases.extend(env.iter().map(|name| format!("read the variable {name}")));
-        phrases.extend(subprocess.then(|| "start processes".into()));
-        phrases.extend(
-            (*trust == Trust::Trusted).then(|| "run outside the sandbox, if the config trusts it".into()),
-        );
-        phrases.extend(
-            (*classification > Classification::Public).then(|| format!("handle {classification} data")),
-        );
-        phrases
+    pub fn in_words(&self) -> Vec<String> {
+        let Rights { trust, classification, endpoints, network, read, write, env, subprocess } = self;
+        let mut lines = vec![format!("{trust}, {classification}")];
+        lines.extend(env.iter().map(|name| format!("variable {name}")));
+        // A trusted plugin has all of these anyway.
+        if *trust == Trust::Sandboxed {
+            lines.extend(endpoints.iter().map(|endpoint| format!("connect to {endpoint}")));
+            lines.extend((*network == Network::Any).then(|| "connect to anything".into()));
+            lines.extend(read.iter().map(|path| format!("read {}", path.display())));
+            lines.extend(write.iter().map(|path| format!("write {}", path.display())));
+            lines.extend(subprocess.then(|| "start processes".into()));
+        }
+        lines
     }
 
     pub fn has_network(&self) -> bool {
@@ -111,6 +107,18 @@ impl Rights {
 }
 
 impl Enforced {
+    pub fn in_words(&self) -> Vec<String> {
+        let Self { landlock_abi, limits, .. } = self;
+        let sandbox = landlock_abi
+            .map_or("no sandbox: it has all the rights of the gateway's user".into(), |abi| {
+                format!("the sandbox, by Landlock {abi} and seccomp")
+            });
+        let memory = limits.memory_bytes.map(|bytes| format!("at most {} of memory", Size(bytes as usize)));
+        let counts = [(limits.processes, "processes"), (limits.sockets, "open sockets")];
+        let counts = counts.into_iter().filter_map(|(most, what)| Some(format!("at most {} {what}", most?)));
+        [sandbox].into_iter().chain(memory).chain(counts).collect()
+    }
+
     /// Fails if the plugin must be confined and the kernel cannot do it.
     pub fn on(rights: &Rights, settings: &PluginSettings, policy: &Sandbox) -> Result<Self> {
         let is_sandboxed = rights.trust == Trust::Sandboxed;

@@ -5,19 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use include_dir::{Dir, include_dir};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use crate::{
     config::Home,
     error::{IoContext, Result},
-    package::typescript,
+    package::sdk,
 };
 
-static PYTHON_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../sdk-python/src");
-static NODE_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../sdk-node/src");
-const NODE_PACKAGE: &str = include_str!("../../../sdk-node/package.json");
 const PREFIX: &str = "scratch-";
 
 pub struct Scratch {
@@ -34,7 +30,7 @@ impl Scratch {
         let folder = TempDir::with_prefix_in(PREFIX, home.run()).cannot("write in", &home.run())?;
         let root = folder.path();
         let in_use = File::open(root).and_then(|file| file.lock().map(|()| file)).cannot("lock", root)?;
-        unpack(&PYTHON_SDK, &root.join("python"))?;
+        sdk::unpack_python(&root.join("python"))?;
         fs::create_dir(root.join("snapshots")).cannot("write in", root)?;
         // Ends Node's search for a package.json, so that one above the home cannot change how plugins load.
         fs::write(root.join("package.json"), "{}").cannot("write in", root)?;
@@ -64,17 +60,11 @@ impl Scratch {
     pub async fn node_sdk(&self) -> Result<&PathBuf> {
         let install = || async {
             let package = self.folder.path().join("node_modules/gateway-sdk");
-            unpack(&NODE_SDK, &package.join("dist"))?;
-            fs::write(package.join("package.json"), NODE_PACKAGE).cannot("write in", &package)?;
-            typescript::compile_apart(&package).await?;
+            sdk::unpack_node(&package).await?;
             Ok(package)
         };
         self.node_sdk.get_or_try_init(install).await
     }
-}
-
-fn unpack(files: &Dir, folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder).and_then(|()| files.extract(folder)).cannot("write in", folder)
 }
 
 fn remove_abandoned(run: &Path) {

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use gateway_protocol::messages::Capabilities;
 use tokio::sync::watch;
 
-use super::{Plugin, Services, knowledge::Knowledge, supervisor::Supervisor, version::Recipe};
+use super::{Plugin, Services, knowledge::Knowledge, recipe::Recipe, supervisor::Supervisor};
 use crate::{
     error::{Error, Result},
     package::Source,
@@ -73,6 +74,11 @@ impl Supervised {
     pub async fn acknowledgement(&self) {
         let number = self.orders.borrow().number;
         _ = self.progress.clone().wait_for(|progress| progress.begun >= number).await;
+    }
+
+    /// How the latest order went. `None` while it is being carried out.
+    pub fn result(&self) -> Option<Result<()>> {
+        self.outcome().now_or_never()
     }
 
     /// Waits until the latest order has been carried out.

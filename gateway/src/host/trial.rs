@@ -7,9 +7,12 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::{
-    Check, Host, Plugin, conformance, discovery,
+    Check, Host, Plugin,
+    announcement::Announcement,
+    conformance, discovery,
     handshake::{self, Failure, Greeted},
-    version::{Recipe, Version},
+    recipe::Recipe,
+    version::Version,
 };
 use crate::{
     error::Result,
@@ -23,15 +26,19 @@ use crate::{
 #[derive(Debug, Clone, PartialEq)]
 pub struct Trial {
     pub data: PathBuf,
-    pub latitude: Latitude,
+    pub allowance: Allowance,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Latitude {
+pub enum Allowance {
     /// Sandboxed, with nothing that it asks for. For code that nobody has agreed to yet.
-    None,
+    Nothing,
+    /// The same, but with the `config` that the operator wrote for it.
+    ItsSettings,
+    /// What its manifest asks for, and nothing that the config holds for its name.
+    WhatItAsks,
     /// All that it would have once installed.
-    Granted,
+    Everything,
 }
 
 pub struct Tried {
@@ -43,27 +50,28 @@ pub struct Tried {
 
 impl Host {
     /// The outer error says that it cannot be started at all, and the inner that its handshake failed.
-    pub async fn try_out(&self, source: &Source, latitude: Latitude) -> Result<Result<Tried>> {
-        self.try_out_with(source, latitude, None).await
+    pub async fn try_out(&self, source: &Source, allowance: Allowance) -> Result<Result<Tried>> {
+        self.try_out_with(source, allowance, None).await
     }
 
     /// Also examines its `conduct` on the wire.
     pub async fn try_out_with(
         &self,
         source: &Source,
-        latitude: Latitude,
+        allowance: Allowance,
         conduct: Option<&mut Vec<Check>>,
     ) -> Result<Result<Tried>> {
         let (services, data) = (&self.services, self.temporary()?);
         let config = services.settings.get();
-        let recipe = Recipe::for_trial(source.clone(), &config, Trial { data: data.path().into(), latitude });
+        let recipe =
+            Recipe::for_trial(source.clone(), &config, Trial { data: data.path().into(), allowance });
         let version = Version::prepare(Arc::new(recipe), services.clone()).await.map_err(|it| it.error)?;
         // No plugin can have this name, so the storage is nobody's.
         let plugin =
             Arc::new(Plugin::new(&format!("{}~{}", source.name, Uuid::new_v4().simple()), &config.limits));
         let mut warnings = version.warnings.clone();
         let tried = match handshake::start(Arc::new(version), plugin.clone(), services.clone()).await {
-            Ok(Greeted { process, capabilities, warnings: more, .. }) => {
+            Ok(Greeted { process, announcement: Announcement { capabilities, warnings: more, .. } }) => {
                 let link = process.link.clone();
                 if let Some(conduct) = conduct {
                     let (has_tools, patience) =

@@ -1,6 +1,9 @@
 //! One version of a plugin: its snapshot and settings, checked and ready to start any number of times.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use gateway_protocol::messages::{ConfigField, Object};
 use tempfile::TempPath;
@@ -11,84 +14,22 @@ use super::{
     interpreters::Runtime,
     launch, python_package,
     reach::{Protected, Reach},
+    recipe::Recipe,
     registry::Exposure,
     release::Release,
     rights::{Enforced, Rights},
-    trial::{Latitude, Trial},
+    trial::{Allowance, Trial},
 };
 use crate::{
-    config::{Config, Home, Limits, PluginSettings, Runtimes, Sandbox, ScanMode, Trust, Unenforced},
+    config::{ScanMode, Trust},
     error::{Error, Result},
     package::{
-        Language, Manifest, Provide, Snapshot, Source, Start, fill_config,
+        Language, Manifest, Provide, Snapshot, Start, fill_config,
         scan::{Declared, Report, apart::scan_apart},
         typescript,
     },
-    sandbox,
+    secrets::hash_of,
 };
-
-/// Everything that a version is made from. When it changes, the plugin is reloaded.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Recipe {
-    pub source: Source,
-    fingerprint: u64,
-    pub settings: PluginSettings,
-    variables: Result<()>,
-    pub runtimes: Runtimes,
-    sandbox: Sandbox,
-    pub limits: Limits,
-    trial: Option<Trial>,
-}
-
-impl Recipe {
-    pub fn new(source: Source, config: &Config) -> Self {
-        let settings = config.plugins.get(&source.name).cloned().unwrap_or_default();
-        Self {
-            fingerprint: source.fingerprint(config.limits.package_files.get()),
-            // These are read at each call, so changing them needs no new process.
-            settings: PluginSettings {
-                enabled: None,
-                classification: None,
-                timeout: None,
-                on_error: None,
-                ..settings
-            },
-            variables: config.require_variables("plugins", &source.name),
-            runtimes: config.runtimes.clone(),
-            sandbox: config.sandbox.clone(),
-            limits: config.limits.clone(),
-            trial: None,
-            source,
-        }
-    }
-
-    /// The installer has judged the scan already, and may lack the server's variables.
-    pub fn for_trial(source: Source, config: &Config, trial: Trial) -> Self {
-        let usual = Self::new(source, config);
-        let settings = match trial.latitude {
-            Latitude::None => PluginSettings {
-                config: usual.settings.config,
-                memory: usual.settings.memory,
-                ..Default::default()
-            },
-            Latitude::Granted => usual.settings,
-        };
-        Self { settings, variables: Ok(()), trial: Some(trial), ..usual }
-    }
-
-    /// The plugin's one writable folder.
-    pub fn data(&self, home: &Home) -> PathBuf {
-        self.trial.as_ref().map_or_else(|| home.data(&self.source.name), |trial| trial.data.clone())
-    }
-
-    /// Whether a version made from `earlier` has a right that the operator has since taken away.
-    pub fn revokes(&self, earlier: &Self) -> bool {
-        let was_unconfined =
-            earlier.sandbox.unenforced == Unenforced::Allow && sandbox::landlock_abi().is_none();
-        self.settings.revokes(&earlier.settings)
-            || (was_unconfined && self.sandbox.unenforced == Unenforced::Refuse)
-    }
-}
 
 pub struct Version {
     pub recipe: Arc<Recipe>,
@@ -106,22 +47,24 @@ pub struct Version {
     pub environment: Option<Environment>,
     /// Set if it runs on Deno instead of Node.
     pub deno: Option<PathBuf>,
+    /// It is an MCP server that exits when it is asked which generation it is of.
+    pub shuns_probes: AtomicBool,
     pub scan: Report,
     pub warnings: Vec<String>,
 }
 
 /// Why a version cannot run, and what could be read of it all the same.
 pub struct Rejection {
+    pub recipe: Arc<Recipe>,
     pub error: Error,
     pub manifest: Option<Box<Manifest>>,
     pub promised: Vec<Provide>,
 }
 
 impl Version {
-    /// Nothing but a change can mend a rejection.
     pub async fn prepare(recipe: Arc<Recipe>, services: Arc<Services>) -> Result<Self, Rejection> {
         let source = recipe.source.clone();
-        let error = match Self::build(recipe, services).await {
+        let error = match Self::build(recipe.clone(), services).await {
             Ok(version) => return Ok(version),
             Err(error) => error,
         };
@@ -129,13 +72,18 @@ impl Version {
             (Manifest::read(&source).ok().map(Box::new), Manifest::promises(&source))
         });
         let (manifest, promised) = read.await.unwrap_or_default();
-        Err(Rejection { error, manifest, promised })
+        Err(Rejection { recipe, error, manifest, promised })
     }
 
     pub fn exposure(&self) -> Exposure {
         let is_trusted = self.rights.trust == Trust::Trusted;
         let can_leak = !is_trusted && self.rights.has_network();
         Exposure { classification: self.manifest.classification, can_leak, is_trusted }
+    }
+
+    /// Stands for its files and its settings, in the same way on every node.
+    pub fn edition(&self) -> String {
+        hash_of(format!("{}{}", self.snapshot.hash, self.recipe.settings.as_written))
     }
 
     /// Fails for a finding that is `danger` by itself, unless the operator only wants a warning.
@@ -163,6 +111,9 @@ impl Version {
                 .read
                 .extend(python_package::editable_folder(package, &version.recipe, &services).await?);
             version.warnings.push(format!("the package `{package}` is not scanned or snapshotted"));
+        }
+        if version.recipe.settings.mcp.is_some() {
+            version.warnings.push("its `mcp` command is not scanned or snapshotted".into());
         }
         if version.enforced.sandbox {
             version.reach = version.work_out_reach(&services).await?;
@@ -210,10 +161,16 @@ impl Version {
             None => Release::governing(home, &source.name, &snapshot.hash)?,
         };
         let release = release.map(|release| release.applied_to(&source.name, &snapshot.hash)).transpose()?;
-        let mut manifest = Manifest::read(&snapshot.source)?;
-        if recipe.trial.as_ref().is_some_and(|trial| trial.latitude == Latitude::None) {
-            (manifest.permissions, manifest.trust) = Default::default();
-            manifest.declared_endpoints.clear();
+        let mut manifest = match settings.mcp.clone() {
+            Some(mut command) => {
+                let paths = command.iter_mut().take(1).filter(|program| program.contains('/'));
+                paths.for_each(|program| *program = home.resolve(program.as_ref()).display().to_string());
+                Manifest::of_mcp_server(command)
+            }
+            None => Manifest::read(&snapshot.source)?,
+        };
+        if let Some(Trial { allowance: Allowance::Nothing | Allowance::ItsSettings, .. }) = recipe.trial {
+            manifest = manifest.without_wishes();
         }
         if recipe.trial.is_some() {
             // A missing setting must not hide what it offers.
@@ -223,11 +180,7 @@ impl Version {
                 .filter(|field| field.required && field.default.is_none())
                 .for_each(stand_in_for);
         }
-        if let Start::Entry { file, .. } = manifest.start()?
-            && !snapshot.folder.join(file).is_file()
-        {
-            return Err(Error::invalid(format!("its entry `{}` is not in its folder", file.display())));
-        }
+        manifest.require_entry(&snapshot.folder)?;
         let deno = match manifest.start()? {
             Start::Entry { file, language } if language != Language::Python => {
                 deno::needed_by(&snapshot, file, &recipe.runtimes, home)?
@@ -265,6 +218,7 @@ impl Version {
             certificates,
             environment: None,
             deno,
+            shuns_probes: AtomicBool::default(),
             scan: Report::default(),
             warnings,
         })
@@ -273,5 +227,5 @@ impl Version {
 
 fn stand_in_for(field: &mut ConfigField) {
     let first = field.options.first().map(|option| option.get("value").unwrap_or(option).clone());
-    field.default = Some(first.unwrap_or("not-set-yet".into()));
+    field.default = Some(first.unwrap_or("a-stand-in-for-a-setting-that-is-not-given-yet".into()));
 }

@@ -2,53 +2,80 @@
 //! loopback port, by its own origin or by rebinding a name to it.
 
 use std::{
-    future::{Ready, ready},
     net::{IpAddr, SocketAddr},
     sync::Arc,
-    task::{Context, Poll},
 };
 
 use axum::{
+    Router,
     extract::Request,
     http::{HeaderMap, header},
-    response::{IntoResponse, Response},
+    middleware::{Next, from_fn},
 };
-use futures_util::future::Either;
-use subtle::ConstantTimeEq;
-use tower::Service;
 use url::Url;
 
 use crate::{
-    config::{Server, Settings},
+    admin::{Bearer, Gateway},
+    config::Server,
     error::{Code, Error, Result},
     text::clip,
 };
 
+#[derive(Clone)]
 pub struct Access {
-    settings: Arc<Settings>,
-    token: String,
+    pub gateway: Arc<Gateway>,
     listening_on: IpAddr,
 }
 
-/// A route that only the operator's token opens.
-#[derive(Clone)]
-pub struct Guarded<S> {
-    access: Arc<Access>,
-    route: S,
+/// Whose tokens open a route.
+#[derive(Clone, Copy)]
+pub enum OpenTo {
+    Clients,
+    MetricsReaders,
+    Operator,
 }
 
 impl Access {
-    pub fn new(settings: Arc<Settings>, address: SocketAddr) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { token: settings.home().token()?, settings, listening_on: address.ip() }))
+    pub fn new(gateway: Arc<Gateway>, address: SocketAddr) -> Self {
+        Self { gateway, listening_on: address.ip() }
     }
 
-    pub fn guard<S>(self: &Arc<Self>, route: S) -> Guarded<S> {
-        Guarded { access: self.clone(), route }
+    /// Each request that gets through has its [`Bearer`] as an extension.
+    pub fn guard<S: Clone + Send + Sync + 'static>(&self, open_to: OpenTo, routes: Router<S>) -> Router<S> {
+        let access = self.clone();
+        routes.route_layer(from_fn(move |mut request: Request, next: Next| {
+            let bearer = access.check(request.headers(), open_to);
+            async move {
+                request.extensions_mut().insert(bearer?);
+                Ok::<_, Error>(next.run(request).await)
+            }
+        }))
     }
 
-    fn check(&self, headers: &HeaderMap) -> Result<()> {
+    pub fn check(&self, headers: &HeaderMap, open_to: OpenTo) -> Result<Bearer> {
+        self.check_site(headers)?;
+        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token =
+            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, it)| it.trim());
+        let bearer = token.and_then(|token| self.gateway.keyring.bearer_of(token)).ok_or_else(|| {
+            let remedy = "send `Authorization: Bearer TOKEN`, with the home's `token` file or a token from `gateway token add`";
+            Error::new(Code::Unauthorized, remedy)
+        })?;
+        match open_to {
+            OpenTo::Operator if !bearer.is_operator() => {
+                Err(Error::denied("only the operator's token may administer"))
+            }
+            OpenTo::MetricsReaders if !bearer.may_read_metrics() => {
+                Err(Error::denied("this token was not made with `gateway token add --metrics`"))
+            }
+            _ => bearer.spend().map(|()| bearer),
+        }
+    }
+
+    /// Refuses a request that a foreign page may have made.
+    pub fn check_site(&self, headers: &HeaderMap) -> Result<()> {
         let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
-        let (server, host) = (&self.settings.get().server, text(header::HOST).unwrap_or_default());
+        let (server, host) = (&self.gateway.settings.get().server, text(header::HOST).unwrap_or_default());
         if !allows_host(server, self.listening_on, host) {
             let host = clip(host, 200);
             return Err(Error::denied(format!(
@@ -61,18 +88,7 @@ impl Access {
                 "the Origin `{origin}` is not allowed; add it to `server.allowed_origins`"
             )));
         }
-        match text(header::AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            Some((scheme, token))
-                if scheme.eq_ignore_ascii_case("bearer")
-                    && token.trim().as_bytes().ct_eq(self.token.as_bytes()).into() =>
-            {
-                Ok(())
-            }
-            _ => Err(Error::new(
-                Code::Unauthorized,
-                "send `Authorization: Bearer TOKEN`, with the home's `token` file",
-            )),
-        }
+        Ok(())
     }
 }
 
@@ -107,23 +123,6 @@ fn allows_origin(server: &Server, host: &str, origin: &str) -> bool {
             .allowed_origins
             .iter()
             .any(|allowed| allowed.trim_end_matches('/').eq_ignore_ascii_case(origin))
-}
-
-impl<S: Service<Request, Response = Response>> Service<Request> for Guarded<S> {
-    type Response = Response;
-    type Error = S::Error;
-    type Future = Either<S::Future, Ready<Result<Response, S::Error>>>;
-
-    fn poll_ready(&mut self, context: &mut Context) -> Poll<Result<(), S::Error>> {
-        self.route.poll_ready(context)
-    }
-
-    fn call(&mut self, request: Request) -> Self::Future {
-        match self.access.check(request.headers()) {
-            Ok(()) => Either::Left(self.route.call(request)),
-            Err(refusal) => Either::Right(ready(Ok(refusal.into_response()))),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Body,
     extract::{Path, State, rejection::PathRejection},
     response::{IntoResponse, Response, sse::Event},
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{body, errors, streaming};
 use crate::{
-    admin::{Gateway, Message, News},
+    admin::{Bearer, Gateway, Message, News},
     agent::Listener,
     error::{Error, Result},
 };
@@ -28,13 +28,19 @@ struct Request {
 
 pub async fn message(
     State(gateway): State<Arc<Gateway>>,
+    Extension(bearer): Extension<Bearer>,
     agent: Result<Path<String>, PathRejection>,
     body: Body,
 ) -> Result<Response> {
     let Path(agent) = agent?;
     let Request { text, session, stream, interactive } =
         body::json(body, &gateway.settings.get().limits).await?;
-    let message = Message { agent, text, session, ..Message::default() };
+    if interactive == Some(true) && !bearer.is_operator() {
+        return Err(Error::denied(
+            "an `interactive` turn asks for approvals, which only the operator's token may give",
+        ));
+    }
+    let message = Message { bearer, agent, text, session, ..Message::default() };
     match (stream.unwrap_or(false), interactive.unwrap_or(false)) {
         (true, interactive) => {
             Ok(streaming::respond(streaming::begun(gateway.follow(message, interactive)).await?.map(event)))

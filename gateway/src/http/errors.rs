@@ -6,7 +6,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Retry};
 
 pub fn body_of(error: &Error) -> Value {
     let mut fields = json!({"code": error.code, "message": error.to_string()});
@@ -14,9 +14,9 @@ pub fn body_of(error: &Error) -> Value {
     json!({"error": fields})
 }
 
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let status = match self.code {
+impl Error {
+    pub fn status(&self) -> StatusCode {
+        match self.code {
             Code::InvalidArgs => StatusCode::BAD_REQUEST,
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::Denied | Code::ApprovalRequired => StatusCode::FORBIDDEN,
@@ -29,8 +29,16 @@ impl IntoResponse for Error {
             Code::PluginFailed | Code::ModelFailed => StatusCode::BAD_GATEWAY,
             Code::PluginUnavailable | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::Timeout => StatusCode::GATEWAY_TIMEOUT,
-        };
-        let mut response = (status, Json(body_of(&self))).into_response();
+        }
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let mut response = (self.status(), Json(body_of(&self))).into_response();
+        if let (Code::Busy, Retry::After(wait)) = (self.code, self.retry) {
+            response.headers_mut().insert(header::RETRY_AFTER, (wait.as_secs() + 1).into());
+        }
         if self.code == Code::Unauthorized {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

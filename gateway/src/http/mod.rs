@@ -2,19 +2,23 @@
 
 mod access;
 mod agents;
-mod body;
+pub mod body;
 mod errors;
+pub mod mcp;
+mod metrics;
 mod openai;
+mod query;
 mod realtime;
 mod relayed;
 mod routes;
 mod rpc;
 mod server;
-mod streaming;
+mod shortcut;
+pub mod streaming;
 mod tools;
 mod webhooks;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -22,45 +26,73 @@ use axum::{
     http::{Method, Uri},
     routing::{any, get, post},
 };
+use tokio_util::sync::CancellationToken;
 
-use self::access::Access;
-pub use self::server::serve;
+use self::shortcut::Shortcut;
+pub use self::{
+    access::{Access, OpenTo},
+    server::serve,
+};
 use crate::{
     admin::{self, Gateway},
     error::{Code, Error, Result},
 };
 
-pub fn router(gateway: Arc<Gateway>, address: SocketAddr) -> Result<Router> {
-    let access = Access::new(gateway.settings.clone(), address)?;
-    let operations = admin::rpc_module(gateway.clone()).into();
-    let realtime = realtime::routes(access.clone());
-    let guarded = Router::new()
+const READY_WAIT: Duration = Duration::from_secs(2);
+
+pub struct Routes {
+    router: Router,
+    shortcut: Option<Shortcut>,
+}
+
+pub fn routes(access: Access, dashboard: Router<Arc<Gateway>>, stopping: CancellationToken) -> Routes {
+    let gateway = access.gateway.clone();
+    let mcp = Arc::new(mcp::Server { gateway: gateway.clone(), stopping });
+    let for_clients = Router::new()
         .route("/v1/tools", get(tools::list))
         .route("/v1/tools/{name}", post(tools::call))
         .route("/v1/agents/{agent}/messages", post(agents::message))
         .route("/v1/chat/completions", post(openai::complete))
         .route("/v1/models", get(openai::models))
-        .route("/rpc", post(rpc::call).with_state((gateway.clone(), operations)))
-        .route_layer(tower::layer::layer_fn(move |route| access.guard(route)));
+        .route(mcp::ROUTE, post(mcp::over_http).with_state(mcp.clone()));
+    let operations = admin::rpc_module(gateway.clone()).into();
+    let for_the_operator = Router::new()
+        .route(mcp::STDIO_ROUTE, post(mcp::from_stdio).with_state(mcp.clone()))
+        .route("/rpc", post(rpc::call).with_state((gateway.clone(), operations)));
     let open = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/plugin-routes/{*path}", any(routes::call))
         .route("/webhooks/{project}/{provider}/{connection}", get(webhooks::verify).post(webhooks::receive));
-    Ok(guarded
-        .merge(realtime)
+    let router = (access.guard(OpenTo::Clients, for_clients))
+        .merge(access.guard(OpenTo::MetricsReaders, Router::new().route("/metrics", get(metrics::scrape))))
+        .merge(access.guard(OpenTo::Operator, for_the_operator))
+        .merge(realtime::routes(&access))
+        .merge(dashboard)
         .merge(open)
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
-        .with_state(gateway))
+        .with_state(gateway);
+    Routes { router, shortcut: Some(Shortcut { access, mcp }) }
+}
+
+/// What a gateway answers until it can open its store.
+pub fn routes_without_store() -> Routes {
+    let refusal =
+        async || Error::new(Code::Unavailable, "the gateway is waiting for its database; try again");
+    Routes { router: Router::new().route("/healthz", get(async || "ok\n")).fallback(refusal), shortcut: None }
 }
 
 async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str> {
-    gateway
-        .host
-        .is_ready()
-        .then_some("ready\n")
-        .ok_or_else(|| Error::new(Code::Unavailable, "plugins are still starting"))
+    if !gateway.host.is_ready() {
+        return Err(Error::new(Code::Unavailable, "plugins are still starting"));
+    }
+    let store = &gateway.store;
+    // Anyone may ask, so the cause is left to the log.
+    if !matches!(tokio::time::timeout(READY_WAIT, store.ping()).await, Ok(Ok(()))) {
+        return Err(Error::new(Code::Unavailable, "the store does not answer"));
+    }
+    store.check_current(READY_WAIT).await.map(|()| "ready\n").map_err(|error| Error { detail: None, ..error })
 }
 
 async fn no_route(uri: Uri) -> Error {

@@ -1,5 +1,5 @@
 //! Requests that are passed on to a plugin, and its responses. Both share the gateway's origin, so the
-//! first lose the operator's credentials and the second cannot act with them.
+//! first lose the gateway's credentials and the second cannot act with them.
 
 use axum::{
     body::Body,
@@ -9,7 +9,10 @@ use axum::{
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use gateway_protocol::messages::{HttpResponse, Pairs};
 
-use crate::error::{Code, Error, Result};
+use crate::{
+    admin::CLIENT_PREFIX,
+    error::{Code, Error, Result},
+};
 
 /// How the names of the gateway's own cookies begin.
 const OWN_COOKIES: &str = "gateway_";
@@ -39,7 +42,7 @@ pub fn headers_of(headers: &HeaderMap, token: &str) -> Pairs {
             return (!holds(&value, token)).then(|| (name.to_string(), value.into()));
         }
         let cookies =
-            value.split(';').map(str::trim).filter(|cookie| !is_own(cookie) && !cookie.contains(token));
+            value.split(';').map(str::trim).filter(|cookie| !is_own(cookie) && !quotes(cookie, token));
         Some((name.to_string(), cookies.collect::<Vec<_>>().join("; "))).filter(|(_, kept)| !kept.is_empty())
     };
     headers.iter().filter_map(relayed).collect()
@@ -48,7 +51,7 @@ pub fn headers_of(headers: &HeaderMap, token: &str) -> Pairs {
 pub fn query_of(uri: &Uri, token: &str) -> Pairs {
     let pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     pairs
-        .filter(|(name, value)| !name.contains(token) && !value.contains(token))
+        .filter(|(name, value)| !quotes(name, token) && !quotes(value, token))
         .map(|(name, value)| (name.into(), value.into()))
         .collect()
 }
@@ -84,8 +87,14 @@ pub fn confined(mut response: Response, sandbox: &'static str) -> Response {
 /// As it is, or in base64 as Basic authentication and Phoenix's subprotocol have it.
 fn holds(header: &str, token: &str) -> bool {
     let decoded = |word: &str| BASE64_STANDARD_NO_PAD.decode(word).unwrap_or_default();
-    let mut words = header.split([' ', ',', '.', '=']).filter(|word| word.len() > token.len());
-    header.contains(token) || words.any(|word| String::from_utf8_lossy(&decoded(word)).contains(token))
+    let mut words =
+        header.split([' ', ',', '.', '=']).filter(|word| word.len() > token.len().min(CLIENT_PREFIX.len()));
+    quotes(header, token) || words.any(|word| quotes(&String::from_utf8_lossy(&decoded(word)), token))
+}
+
+/// The operator's `token`, or any client's.
+fn quotes(text: &str, token: &str) -> bool {
+    text.contains(token) || text.contains(CLIENT_PREFIX)
 }
 
 /// A browser sends a cookie with no name as its value alone, so `=gateway_x=1` is one too.

@@ -20,6 +20,7 @@ use crate::{
 };
 
 pub async fn call(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response> {
+    gateway.store.until_current().await.map_err(|error| Error { detail: None, ..error })?;
     let (config, (request, body)) = (gateway.settings.get(), request.into_parts());
     let decode = |segment| percent_decode_str(segment).decode_utf8().map(String::from);
     let segments = request.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1);
@@ -34,8 +35,8 @@ pub async fn call(State(gateway): State<Arc<Gateway>>, request: Request) -> Resu
         prefix: path.remove(0),
         method: request.method.to_string(),
         path,
-        query: relayed::query_of(&request.uri, &gateway.token),
-        headers: relayed::headers_of(&request.headers, &gateway.token),
+        query: relayed::query_of(&request.uri, &gateway.keyring.operator()),
+        headers: relayed::headers_of(&request.headers, &gateway.keyring.operator()),
         body: Base64(body::bytes(body, &config.limits).await?),
     };
     let response = gateway.dispatcher.call_route(&call).await;

@@ -27,12 +27,18 @@ pub async fn receive(
     address: Address,
     request: Request,
 ) -> Result<Response> {
+    // A connection that this node has yet to hear of is no 404, which a platform would not retry.
+    let is_current = gateway.store.until_current().await.map_err(|error| Error { detail: None, ..error });
     let config = gateway.settings.get();
-    let (name, connection) = connection_at(address, &config)?;
+    let (name, connection) =
+        connection_at(address, &config).map_err(|error| is_current.clone().err().unwrap_or(error))?;
+    if let Err(error) = is_current {
+        return Ok(refusal(error, name, connection, &gateway));
+    }
     let (request, body) = request.into_parts();
     let webhook = Webhook {
-        headers: headers_of(&request.headers, &gateway.token),
-        query: query_of(&request.uri, &gateway.token),
+        headers: headers_of(&request.headers, &gateway.keyring.operator()),
+        query: query_of(&request.uri, &gateway.keyring.operator()),
         body: body::bytes(body, &config.limits).await?,
     };
     let response = gateway.messaging.receive(name, connection, webhook).await;
@@ -44,7 +50,8 @@ pub async fn receive(
 pub async fn verify(State(gateway): State<Arc<Gateway>>, address: Address, uri: Uri) -> Result<Response> {
     let config = gateway.settings.get();
     let (name, connection) = connection_at(address, &config)?;
-    let challenge = gateway.messaging.verify(name, connection, query_of(&uri, &gateway.token)).await;
+    let challenge =
+        gateway.messaging.verify(name, connection, query_of(&uri, &gateway.keyring.operator())).await;
     Ok(challenge.map_or_else(
         |error| refusal(error, name, connection, &gateway),
         |text| relayed::confined(text.into_response(), INERT_SANDBOX),

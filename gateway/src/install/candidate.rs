@@ -1,78 +1,61 @@
-//! A plugin that has been staged, scanned and tried, and now waits for consent.
+//! A plugin on its way in: staged, then tried, then agreed to.
 
-use std::{collections::BTreeSet, path::Path};
+use std::path::Path;
 
-use super::{Fetched, Installed, Installer, Progress};
+use super::{Fetched, Installed, Installer, Progress, Proposal, Staged};
 use crate::{
-    config::{Config, Limits},
-    error::{Error, IoContext, Result},
-    host::{Dependencies, Latitude, Release, Rights, Tried},
-    package::{
-        Manifest, Provide, Snapshot, Source, fill_config,
-        scan::{Declared, Report, Verdict, apart::scan_apart},
-    },
+    config::Config,
+    error::{Error, Result},
+    host::{Allowance, Dependencies, Guards, Release, Rights, Tried},
+    package::{Manifest, Provide, fill_config},
+    store::AuditEntry,
 };
 
 pub struct Candidate {
-    pub staged: Snapshot,
-    pub manifest: Manifest,
-    pub scan: Report,
+    pub staged: Staged,
     /// Its record, once it is installed.
     pub release: Release,
     pub replaces: Option<Installed>,
-    pub warnings: Vec<String>,
+    pub(super) warnings: Vec<String>,
     /// Why its handshake failed without the rights that it asks for. It must pass once it has them.
     pub(super) unproven: Option<Error>,
 }
 
-/// Copies the plugin at `path`, under the name that its manifest gives it.
-fn stage(path: &Path, shelf: &Path, limits: &Limits) -> Result<(Snapshot, Manifest)> {
-    path.metadata().cannot("read", path)?;
-    let found = Source::at(path).ok_or_else(|| {
-        Error::invalid("that is no plugin: it takes a .py, .js, .mjs or .ts file, or a folder with manifest.json or mod.ts")
-    })?;
-    let source = Source { name: Manifest::name_in(&found)?.unwrap_or(found.name), path: found.path };
-    source.check_name()?;
-    let staged = Snapshot::take_renamed(&source, shelf, limits)?;
-    Manifest::read(&staged.source).map(|manifest| (staged, manifest))
-}
-
 impl Installer<'_> {
     /// Stages and scans. The result is fit for [`Installer::try_out`], and for nothing before that.
-    pub async fn scan(&self, Fetched { path, origin }: Fetched, shelf: &Path) -> Result<Candidate> {
+    pub async fn scan(&self, Fetched { path, origin, warnings }: Fetched, shelf: &Path) -> Result<Candidate> {
         let config = self.settings.get();
-        let (shelf, limits) = (shelf.to_owned(), config.limits.clone());
-        let staging = tokio::task::spawn_blocking(move || stage(&path, &shelf, &limits));
-        let (staged, manifest) = staging.await.map_err(Error::internal)??;
-        let grants = config.plugins.get(&staged.source.name).cloned().unwrap_or_default();
-        let mut rights = Rights::asked(&manifest).phrases();
-        rights.extend(Dependencies::of(&staged.source, &manifest)?.iter().flat_map(Dependencies::phrases));
+        let staged =
+            Staged::copy(&path, shelf, &config.limits, |name| config.plugins.get(name).cloned()).await?;
+        let Staged { snapshot, manifest, .. } = &staged;
+        let mut rights = Rights::asked(manifest).listed();
+        rights.extend(Dependencies::of(&snapshot.source, manifest)?.iter().flat_map(Dependencies::rights));
         let release = Release {
             version: manifest.version.clone(),
-            hash: staged.hash.clone(),
+            hash: snapshot.hash.clone(),
             origin,
             rights,
+            // What its manifest promises is agreed to as well, as its settings may decide what it announces.
+            offers: Some(manifest.provides.iter().flatten().map(ToString::to_string).collect()),
             ..Release::default()
         };
-        Ok(Candidate {
-            scan: scan_apart(&staged, Declared::by(&manifest, &grants)).await,
-            replaces: self.installed(&staged.source.name)?,
-            warnings: Vec::new(),
-            unproven: None,
-            staged,
-            manifest,
-            release,
-        })
+        let replaces = self.installed(staged.name()).await?;
+        Ok(Candidate { staged, release, replaces, warnings, unproven: None })
     }
 
     /// Fetches its dependencies, and has its handshake in the sandbox with none of what it asks for.
     pub async fn try_out(&self, candidate: &mut Candidate, progress: &Progress) -> Result<()> {
+        let config = self.settings.get();
         candidate.refuse_danger()?;
+        candidate.check_succession(&config)?;
         progress.step("Fetching its dependencies and trying it in the sandbox");
-        match self.host.try_out(&candidate.staged.source, Latitude::None).await? {
+        let allowance = if self.is_heir(candidate) { Allowance::Nothing } else { Allowance::ItsSettings };
+        let may_lack_something = !candidate.release.rights.is_empty()
+            || config.plugins.contains_key(candidate.name())
+            || candidate.unconfigured(&config).is_some();
+        match self.host.try_out(&candidate.staged.snapshot.source, allowance).await? {
             Ok(tried) => candidate.learn(tried),
-            Err(cause) if candidate.may_lack_something(&self.settings.get()) => {
-                candidate.release.offers = candidate.manifest.provides.as_deref().map(names_of);
+            Err(cause) if may_lack_something => {
                 candidate.unproven = Some(cause);
                 Ok(())
             }
@@ -80,19 +63,66 @@ impl Installer<'_> {
         }
     }
 
-    /// After consent, a plugin that could not start with nothing gets its trial with what it asked for.
-    pub(super) async fn prove(&self, candidate: &mut Candidate) -> Result<()> {
-        if candidate.unproven.take().is_none() {
+    /// Asks for `consent`, and then puts the candidate in place. One that could not start with nothing
+    /// first gets a trial with what it asked for, and is asked about again if that shows more.
+    pub async fn install(
+        &self,
+        candidate: &mut Candidate,
+        mut consent: impl FnMut(&Proposal) -> Result<()>,
+    ) -> Result<Proposal> {
+        let agreed = self.proposal(candidate);
+        consent(&agreed)?;
+        self.install_as_agreed(candidate, agreed, consent).await
+    }
+
+    pub(super) async fn install_as_agreed(
+        &self,
+        candidate: &mut Candidate,
+        agreed: Proposal,
+        mut consent: impl FnMut(&Proposal) -> Result<()>,
+    ) -> Result<Proposal> {
+        self.prove(candidate).await?;
+        let proposal = self.proposal(candidate);
+        if proposal.release.offers != agreed.release.offers
+            || proposal.changes.iter().any(|change| !agreed.changes.contains(change))
+        {
+            consent(&proposal)?;
+        }
+        self.put_in_place(candidate).await?;
+        let (release, entry) =
+            (&candidate.release, candidate.release.audit_entry(candidate.name(), "installed"));
+        self.store.audit(match &release.agent {
+            Some(agent) => {
+                AuditEntry { actor: format!("agent {agent}"), agent: Some(agent.clone()), ..entry }
+            }
+            None => entry,
+        });
+        Ok(proposal)
+    }
+
+    /// Whether it would get what another plugin of its name had.
+    pub(super) fn is_heir(&self, candidate: &Candidate) -> bool {
+        match &candidate.replaces {
+            Some(old) => !old.release.origin.is_same_as(&candidate.release.origin),
+            None => self.data_folder(candidate.name()).is_some(),
+        }
+    }
+
+    async fn prove(&self, candidate: &mut Candidate) -> Result<()> {
+        // An imported server has its arguments in the config, and its first trial was without them.
+        let has_more = candidate.release.origin.imported.is_some()
+            && self.settings.get().plugins.contains_key(candidate.name());
+        if candidate.unproven.is_none() && !has_more {
             return Ok(());
         }
-        match self.host.try_out(&candidate.staged.source, Latitude::Granted).await? {
+        match self.host.try_out(&candidate.staged.snapshot.source, Allowance::Everything).await? {
             Ok(tried) => candidate.learn(tried),
-            // A version that works must not give way to one that is not known to.
-            Err(_)
-                if candidate.replaces.is_none() && candidate.unconfigured(&self.settings.get()).is_some() =>
-            {
+            Err(cause) if candidate.may_lack_grants() => {
+                candidate.unproven = Some(cause);
                 Ok(())
             }
+            // Its settings can only be given once it is there.
+            Err(_) if candidate.unconfigured(&self.settings.get()).is_some() => Ok(()),
             Err(cause) => Err(cause.within("it failed its trial")),
         }
     }
@@ -100,43 +130,78 @@ impl Installer<'_> {
 
 impl Candidate {
     pub fn name(&self) -> &str {
-        &self.staged.source.name
+        self.staged.name()
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.unproven.is_none()
+    }
+
+    /// What to tell the operator once it is installed.
+    pub fn news(&self, config: &Config) -> String {
+        let (name, version) = (self.name(), self.release.version.iter().map(|version| format!(" {version}")));
+        let mut news = format!("Installed {name}{}.", String::from_iter(version));
+        if let Some(lack) = self.unconfigured(config) {
+            news += &format!(" Before it can start, {}", lack.message);
+        }
+        if !self.is_proven() {
+            news +=
+                &format!("\nThen run `gateway plugin update {name}`, to see and agree to what it offers.");
+        }
+        news
     }
 
     /// What the operator must still set before it can start.
     pub fn unconfigured(&self, config: &Config) -> Option<Error> {
-        let given =
-            config.plugins.get(self.name()).map(|settings| settings.config.clone()).unwrap_or_default();
-        fill_config(&self.manifest.config, &given, &format!("plugins.{}", self.name())).err()
+        let name = self.name();
+        let lack = lack_of(&self.staged.manifest, name, config)?;
+        let is_given =
+            |key| config.plugins.get(name).is_some_and(|it| it.config.get(key).is_some_and(|it| it != ""));
+        let required = self.staged.manifest.config.iter().filter(|it| it.required && it.default.is_none());
+        let missing = required.filter(|field| !is_given(&field.key)).map(|field| format!(" {}=…", field.key));
+        Some(Error::invalid(format!(
+            "{}: gateway plugin config {name}{}",
+            lack.message,
+            String::from_iter(missing)
+        )))
     }
 
-    fn may_lack_something(&self, config: &Config) -> bool {
-        let has_grants = config.plugins.get(self.name()).is_some_and(|it| it.grants_anything());
-        !self.release.rights.is_empty() || has_grants || self.unconfigured(config).is_some()
+    /// A newly imported server has been granted nothing, so it need not start yet.
+    pub(super) fn may_lack_grants(&self) -> bool {
+        self.release.origin.imported.is_some() && self.replaces.is_none()
+    }
+
+    fn check_succession(&self, config: &Config) -> Result<()> {
+        let (Some(old), name) = (&self.replaces, self.name()) else { return Ok(()) };
+        // Or a rollback would hand the agent's code the operator's secrets.
+        if let Some(agent) = old.release.agent.as_ref().filter(|_| old.release.agent != self.release.agent) {
+            return Err(Error::invalid(format!(
+                "agent `{agent}` has a plugin called `{name}`; first run `gateway plugin remove {name} --purge`"
+            )));
+        }
+        let can_run = Manifest::read(&old.source).is_ok_and(|it| lack_of(&it, name, config).is_none());
+        match self.unconfigured(config) {
+            Some(lack) if can_run => Err(lack.within("the old version stays until the new one can start")),
+            _ => Ok(()),
+        }
     }
 
     fn learn(&mut self, Tried { capabilities, announced, warnings }: Tried) -> Result<()> {
-        // What its manifest promises is agreed to as well, as its settings may decide what it announces.
-        let promised = self.manifest.provides.iter().flatten().cloned();
-        self.release.offers =
-            Some(names_of(&Vec::from_iter(Provide::all_in(&capabilities).into_iter().chain(promised))));
-        self.scan.merge(announced);
-        self.warnings = warnings;
+        let offers = Provide::all_in(&capabilities);
+        self.release.offers.get_or_insert_default().extend(offers.iter().map(ToString::to_string));
+        self.release.guards = Guards::of(&capabilities);
+        self.staged.scan.merge(announced);
+        self.warnings.extend(warnings);
+        self.unproven = None;
         self.refuse_danger()
     }
 
     fn refuse_danger(&self) -> Result<()> {
-        if self.scan.verdict != Verdict::Danger || self.release.is_forced {
-            return Ok(());
-        }
-        let weighty = self.scan.findings.iter().filter(|finding| finding.weight > 0).take(20);
-        let findings: String = weighty.map(|finding| format!("\n{finding} [{}]", finding.category)).collect();
-        let refusal =
-            Error::invalid(format!("the scanner's verdict is `danger`, so nothing was installed:{findings}"));
-        Err(refusal.with_detail("If you have read the code and accept it, pass --force."))
+        if self.release.is_forced { Ok(()) } else { self.staged.refuse_danger() }
     }
 }
 
-fn names_of(offers: &[Provide]) -> BTreeSet<String> {
-    offers.iter().map(ToString::to_string).collect()
+fn lack_of(manifest: &Manifest, name: &str, config: &Config) -> Option<Error> {
+    let given = config.plugins.get(name).map(|settings| settings.config.clone()).unwrap_or_default();
+    fill_config(&manifest.config, &given, &format!("plugins.{name}")).err()
 }

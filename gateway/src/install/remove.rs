@@ -1,32 +1,47 @@
 //! Takes a plugin away, with all that must not pass to the next one of its name.
 
-use std::{
-    fs, io,
-    path::{Path, PathBuf},
-};
+use std::{fs, io, path::Path};
 
-use super::Installer;
+use super::{Installer, switch::Places};
 use crate::{
+    config::{Editor, Part},
     error::{Error, IoContext, Result},
-    host::Plugin,
-    package::Kind,
+    host::{Plugin, Release},
+    package::{Kind, full_tool_name},
 };
 
 impl Installer<'_> {
-    /// Its data, its storage and its own settings stay, unless they are to be `purged`.
+    /// Its data, its storage, its own settings and agents' grants of its tools stay, unless they are to be `purged`.
     pub async fn remove(&self, name: &str, purged: bool) -> Result<()> {
-        let (_alone, home, registry) = (self.lock().await?, self.settings.home(), self.host.registry());
-        let (path, scopes) = match self.host.plugin(name).await {
-            Ok(plugin) => (plugin.status().path, self.scope_names(&plugin)),
-            Err(_) if self.has_leftovers(name) => (None, Vec::new()),
+        let has_entry = self.settings.get().plugins.contains_key(name);
+        self.settings.change(Part::Plugins, Box::pin(self.take_away(name, purged, has_entry))).await?;
+        if has_entry {
+            self.settings.edit(|editor| clear_entry(editor, name, purged)).await?;
+            self.host.sync().await;
+        }
+        Ok(())
+    }
+
+    async fn take_away(&self, name: &str, purged: bool, has_entry: bool) -> Result<()> {
+        let (home, registry) = (self.settings.home(), self.host.registry());
+        let (path, scopes, mut offers) = match self.host.plugin(name).await {
+            Ok(plugin) => (plugin.status().path, self.scope_names(&plugin), plugin.status().offers),
+            Err(_) if self.has_leftovers(name) => Default::default(),
             Err(error) => return Err(error),
         };
-        let is_named_in_config = self
-            .settings
-            .get()
-            .plugins
-            .get(name)
-            .is_some_and(|entry| entry.path.is_some() || entry.python_package.is_some());
+        offers.extend(Release::current(home, name).iter().flat_map(Release::offered));
+        let tools = offers.iter().filter(|offer| offer.kind == Kind::Tool);
+        let tools = Vec::from_iter(tools.map(|tool| full_tool_name(name, &tool.name)));
+        let is_its_grant = |grant: &str| match grant.split_once(':') {
+            Some((plugin, _)) => plugin == name,
+            None if path.is_some() => tools.iter().any(|tool| tool == grant),
+            // What it offered is forgotten, so its are the grants that no other plugin answers to.
+            None => {
+                grant.starts_with(&full_tool_name(name, "")) && registry.owner(Kind::Tool, grant).is_none()
+            }
+        };
+        let is_named_in_config =
+            self.settings.get().plugins.get(name).is_some_and(|entry| entry.sources() > 0);
         // A linked folder on the way may lead out of the home.
         let plugins = home.plugins().canonicalize().unwrap_or_else(|_| home.plugins());
         let is_in_home = |path: &Path| {
@@ -39,32 +54,42 @@ impl Installer<'_> {
                 path.display()
             )));
         }
-        self.settings.edit(|editor| {
-            // A scope that stayed would narrow the next policy to take the name.
-            scopes.iter().for_each(|scope| _ = editor.remove(&["policy_scope"], scope));
-            editor.remove_items(&["routes"], "enabled", |prefix| {
-                registry.owner(Kind::Route, prefix) == Some(name)
-            });
-            // Its own settings are worth keeping. What it was granted must not pass to a namesake.
-            if purged || editor.get(&["plugins", name, "config"]).is_none() {
-                editor.remove(&["plugins"], name);
-                return Ok(());
-            }
-            editor.keep_only(&["plugins", name], "config")
-        })?;
-        path.iter().filter(|path| is_in_home(path)).try_for_each(|path| delete(path))?;
+        self.settings
+            .edit(|editor| {
+                // A scope that stayed would narrow the next policy to take the name.
+                scopes.iter().for_each(|scope| _ = editor.remove(&["policy_scope"], scope));
+                editor.remove_items(&["routes"], "enabled", |prefix| {
+                    registry.owner(Kind::Route, prefix) == Some(name)
+                });
+                for agent in self.holders_of(name).iter().filter(|_| purged) {
+                    for list in ["tools", "auto_approve"] {
+                        editor.remove_items(&["agents", agent], list, is_its_grant);
+                    }
+                }
+                if !has_entry {
+                    return Ok(());
+                }
+                clear_entry(editor, name, purged)?;
+                // Until its files are gone from every node, or the changed entry would start it once more.
+                editor.set(&["plugins", name], "enabled", false)
+            })
+            .await?;
+        if let Some(path) = path.as_ref().filter(|path| is_in_home(path)) {
+            let Places { incoming, previous, .. } = Places::of(name, path.parent().unwrap_or(path));
+            [path, &incoming, &previous].into_iter().try_for_each(|path| delete(path))?;
+        }
+        // Its files may have been deleted by hand.
+        if path.is_none() && Path::new(name).file_name() == Some(name.as_ref()) {
+            delete(&Places::of(name, &plugins).previous)?;
+        }
         self.host.forget(name).await?;
         self.host.sync().await;
-        if purged {
-            self.store.purge_storage(name).await?;
-            self.data_folder(name).iter().try_for_each(|data| delete(data))?;
-        }
-        Ok(())
+        if purged { self.purge_data(name).await } else { Ok(()) }
     }
 
-    /// Whether a plugin that is gone still has settings or data.
-    pub fn has_leftovers(&self, name: &str) -> bool {
-        self.settings.get().plugins.contains_key(name) || self.data_folder(name).is_some()
+    pub(super) async fn purge_data(&self, name: &str) -> Result<()> {
+        self.store.purge_storage(name).await?;
+        self.data_folder(name).iter().try_for_each(|data| delete(data))
     }
 
     /// The names under which the plugin's policies may be scoped.
@@ -76,12 +101,15 @@ impl Installer<'_> {
         }
         names
     }
+}
 
-    /// A name such as `..` has none, whatever the config calls a plugin.
-    fn data_folder(&self, name: &str) -> Option<PathBuf> {
-        let folder = self.settings.home().data(name);
-        (folder.file_name() == Some(name.as_ref()) && folder.exists()).then_some(folder)
+/// Its own settings are worth keeping. What it was granted must not pass to a namesake.
+fn clear_entry(editor: &mut Editor, name: &str, purged: bool) -> Result<()> {
+    if purged || editor.get(&["plugins", name, "config"]).is_none() {
+        editor.remove(&["plugins"], name);
+        return Ok(());
     }
+    editor.keep_only(&["plugins", name], "config")
 }
 
 /// A link is deleted, and not what it leads to.

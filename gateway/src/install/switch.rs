@@ -1,6 +1,10 @@
-//! The one step that changes the home, and the way back from it.
+//! The one step that changes the home.
+//!
+//! A version waits in a hidden folder beside the plugin, its holder, so that one rename can swap the two.
+//! The version that it displaces ends up in that holder, whole, and is never copied.
 
 use std::{
+    ffi::{OsStr, OsString},
     fs::{self, File},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -8,161 +12,174 @@ use std::{
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::{Candidate, Installer, remove::delete};
+use super::{Candidate, Installed, Installer, remove::delete};
 use crate::{
+    config::Part,
     error::{Error, IoContext, Result},
     host::{Record, Release},
     package::{Snapshot, Source},
 };
 
-/// In `plugins/`, so that one rename can put it in place, and hidden, so that it is no plugin till then.
-const INCOMING: &str = ".incoming";
-const PREVIOUS: &str = "previous";
-const RECORD: &str = "_release.json";
+/// Where one plugin's versions are.
+pub(super) struct Places {
+    pub folder: PathBuf,
+    pub incoming: PathBuf,
+    pub previous: PathBuf,
+}
 
-/// The plugin that is on disk under a name.
-pub struct Installed {
-    pub source: Source,
-    /// Of its files as they are now.
-    pub release: Release,
-    pub is_edited: bool,
+impl Places {
+    pub fn of(name: &str, folder: &Path) -> Self {
+        let holder = |role| folder.join(format!(".{name}.{role}"));
+        Self { folder: folder.into(), incoming: holder("incoming"), previous: holder("previous") }
+    }
+
+    /// Moves `entering` out of the holder and `leaving` into it. With the two exchanged, it undoes that.
+    fn swap(&self, holder: &Path, entering: Option<&OsStr>, leaving: Option<&OsStr>) -> Result<()> {
+        let rename = |from: &Path, to: &Path, entry, flags| {
+            let target = to.join(entry);
+            renameat_with(CWD, from.join(entry), CWD, &target, flags).cannot("replace", &target)
+        };
+        if let Some(entry) = entering.filter(|_| entering == leaving) {
+            rename(holder, &self.folder, entry, RenameFlags::EXCHANGE)?;
+        } else {
+            entering
+                .into_iter()
+                .try_for_each(|it| rename(holder, &self.folder, it, RenameFlags::NOREPLACE))?;
+            leaving
+                .into_iter()
+                .try_for_each(|it| rename(&self.folder, holder, it, RenameFlags::NOREPLACE))?;
+        }
+        File::open(&self.folder).and_then(|folder| folder.sync_all()).cannot("write", &self.folder)
+    }
 }
 
 impl Installer<'_> {
-    pub fn installed(&self, name: &str) -> Result<Option<Installed>> {
-        let Some(source) = self.host.find_on_disk(name) else { return Ok(None) };
-        // Files that cannot be read as a plugin can still be replaced by one.
-        let hash =
-            self.copy(&source, self.host.temporary()?.path()).map(|copy| copy.hash).unwrap_or_default();
-        let recorded = Release::governing(self.settings.home(), name, &hash)?;
-        let is_edited = recorded.as_ref().is_some_and(|release| release.hash != hash);
-        Ok(Some(Installed { source, release: Release { hash, ..recorded.unwrap_or_default() }, is_edited }))
+    /// If the gateway cannot run it, everything is put back.
+    pub(super) async fn put_in_place(&self, candidate: &Candidate) -> Result<()> {
+        self.settings.change(Part::Plugins, Box::pin(self.replace_with(candidate))).await
     }
 
-    /// Puts a candidate in place, once it has been agreed to.
-    pub async fn install(&self, candidate: &mut Candidate) -> Result<()> {
-        self.prove(candidate).await?;
-        let (_alone, name) = (self.lock().await?, candidate.name());
-        let hash_of = |installed: &Option<Installed>| installed.as_ref().map(|it| it.release.hash.clone());
-        let installed = self.installed(name)?;
-        if ![hash_of(&candidate.replaces), Some(candidate.release.hash.clone())]
-            .contains(&hash_of(&installed))
-        {
+    async fn replace_with(&self, candidate: &Candidate) -> Result<()> {
+        let (name, release) = (candidate.name(), &candidate.release);
+        let old = self.installed(name).await?;
+        let hash = old.as_ref().map(|old| &old.hash);
+        if hash != candidate.replaces.as_ref().map(|old| &old.hash) && hash != Some(&release.hash) {
             return Err(Error::invalid(format!(
                 "`{name}` was changed meanwhile, so nothing was installed; try again"
             )));
         }
-        self.switch(&candidate.staged.source, &candidate.release, installed)
-    }
-
-    /// Brings back the version before the last install. Doing it twice undoes it.
-    pub async fn roll_back(&self, name: &str) -> Result<Release> {
-        let absent = || {
-            Error::not_found(format!(
-                "no earlier version of `{name}` is kept; `gateway plugin list` shows the plugins"
-            ))
+        let places = self.places(name, old.as_ref())?;
+        let loads = !candidate.may_lack_grants() && candidate.unconfigured(&self.settings.get()).is_none();
+        let switch = async {
+            self.fill(&places.incoming, &candidate.staged.snapshot.source)?;
+            self.switch(name, (&places, &places.incoming), release, old.as_ref(), loads).await
         };
-        let _alone = self.lock().await?;
-        let installed = self.installed(name)?.ok_or_else(absent)?;
-        let previous = self.settings.home().installed(name).join(PREVIOUS);
-        let release = Release::read(&previous.join(RECORD))?.ok_or_else(absent)?;
-        let mut entries = fs::read_dir(&previous).cannot("read", &previous)?.flatten();
-        let kept = entries.find_map(|entry| Source::at(&entry.path())).ok_or_else(absent)?;
-        let shelf = self.host.temporary()?;
-        let copy = self.copy(&kept, shelf.path())?;
-        if copy.hash != release.hash {
-            return Err(Error::invalid(format!(
-                "the earlier version in {} has been changed",
-                previous.display()
-            )));
+        if let Err(cause) = switch.await {
+            // Unless the old version is still in there, as it could not be put back.
+            if !Record::Next.file(self.settings.home(), name).exists() {
+                delete(&places.incoming)?;
+            }
+            return Err(cause.within("nothing was installed"));
         }
-        self.switch(&copy.source, &release, Some(installed)).map(|()| release)
+        if old.as_ref().is_some_and(|old| old.is_intact() && old.hash == release.hash) {
+            delete(&places.incoming)?;
+            return self.promote_record(name);
+        }
+        self.conclude(name, &places, &old.map(|old| old.release).unwrap_or_default())
     }
 
-    fn switch(&self, new: &Source, release: &Release, old: Option<Installed>) -> Result<()> {
-        let (home, name) = (self.settings.home(), &new.name);
-        let folder =
-            old.as_ref().and_then(|old| old.source.path.parent()).map_or(home.plugins(), Path::to_owned);
+    /// Also finishes a switch whose installer was killed, so that no holder has anything left to lose.
+    pub(super) fn places(&self, name: &str, old: Option<&Installed>) -> Result<Places> {
+        let home = self.settings.home();
+        let folder = old.and_then(|old| old.source.path.parent()).map_or(home.plugins(), Path::to_owned);
         if !folder.starts_with(home.plugins()) {
             return Err(Error::invalid(format!(
                 "a plugin `{name}` is loaded from {}, outside the home; take it out of the config first",
                 folder.display()
             )));
         }
-        let incoming = folder.join(INCOMING);
-        let entry = self.place(new, &incoming)?;
-        let target = folder.join(entry.file_name().unwrap_or_default());
-        let is_replacing = old.as_ref().is_some_and(|old| old.source.path == target);
-        if !is_replacing && target.symlink_metadata().is_ok() {
-            delete(&incoming)?;
+        let (places, next) = (Places::of(name, &folder), Release::read(&Record::Next.file(home, name))?);
+        if next.zip(old).is_some_and(|(next, old)| next.hash == old.hash) {
+            self.conclude(name, &places, &Release::current(home, name).unwrap_or_default())?;
+        }
+        delete(&Record::Next.file(home, name))?;
+        delete(&places.incoming).map(|()| places)
+    }
+
+    /// Swaps the holder's version for the old one, and swaps back if the gateway cannot run it.
+    pub(super) async fn switch(
+        &self,
+        name: &str,
+        (places, holder): (&Places, &Path),
+        release: &Release,
+        old: Option<&Installed>,
+        loads: bool,
+    ) -> Result<()> {
+        let (entering, leaving) = (entry_in(holder), old.and_then(|old| old.source.path.file_name()));
+        let (entering, next) = (entering.as_deref(), Record::Next.file(self.settings.home(), name));
+        let target = places.folder.join(entering.unwrap_or_default());
+        if entering != leaving && target.symlink_metadata().is_ok() {
             return Err(Error::invalid(format!(
                 "{} is in the way, and is no plugin; move it",
                 target.display()
             )));
         }
-        old.iter()
-            .filter(|old| old.release.hash != release.hash)
-            .try_for_each(|old| self.keep_as_previous(old))?;
-
-        let [next, current] = [Record::Next, Record::Current].map(|record| record.file(home, name));
-        // An earlier install was killed just after its switch.
-        if old.as_ref().is_some_and(|old| {
-            Release::read(&next).is_ok_and(|it| it.is_some_and(|it| it.hash == old.release.hash))
-        }) {
-            fs::rename(&next, &current).cannot("write", &current)?;
-        }
+        // A guard whose files were deleted by hand must go on denying, so only a newcomer is forgotten.
+        let is_newcomer = old.is_none() && !self.store.handshakes().await?.contains_key(name);
+        let had_data = self.data_folder(name).is_some();
         release.write(&next)?;
-        let flags = if is_replacing { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE };
-        renameat_with(CWD, &entry, CWD, &target, flags).cannot("replace", &target)?;
-        old.iter().filter(|_| !is_replacing).try_for_each(|old| delete(&old.source.path))?;
-        File::open(&folder).and_then(|folder| folder.sync_all()).cannot("write", &folder)?;
-        fs::rename(&next, &current).cannot("write", &current)?;
-        delete(&incoming)
-    }
-
-    fn keep_as_previous(&self, Installed { source, release, is_edited }: &Installed) -> Result<()> {
-        // A rollback must not make changed files pass for the registry's.
-        if release.hash.is_empty() || (*is_edited && release.origin.is_registry) {
-            return Ok(());
+        places.swap(holder, entering, leaving)?;
+        let loaded = if loads { self.loader.load(name).await } else { Ok(()) };
+        let Err(cause) = loaded else { return Ok(()) };
+        places.swap(holder, leaving, entering)?;
+        delete(&next)?;
+        _ = if is_newcomer { self.loader.forget(name).await } else { self.loader.load(name).await };
+        if is_newcomer && !had_data {
+            self.purge_data(name).await?;
         }
-        let records = self.settings.home().installed(&source.name);
-        let (fresh, previous) = (records.join(INCOMING), records.join(PREVIOUS));
-        self.place(source, &fresh)?;
-        let offers = release.offers.clone().filter(|_| !is_edited || release.agent.is_some());
-        Release { offers, is_forced: release.is_forced && !is_edited, ..release.clone() }
-            .write(&fresh.join(RECORD))?;
-        delete(&previous)?;
-        fs::rename(&fresh, &previous).cannot("write", &previous)
+        Err(cause)
     }
 
-    /// Empties `folder`, and puts a durable copy of the plugin in it, which its owner can edit.
-    fn place(&self, source: &Source, folder: &Path) -> Result<PathBuf> {
-        delete(folder)?;
-        fs::create_dir_all(folder).cannot("create", folder)?;
-        let copy = self.copy(source, folder)?;
+    /// Keeps the version that was `displaced`. It can be done again after a crash at any point.
+    pub(super) fn conclude(
+        &self,
+        name: &str,
+        Places { incoming, previous, .. }: &Places,
+        displaced: &Release,
+    ) -> Result<()> {
+        if incoming.exists() {
+            delete(previous)?;
+            fs::rename(incoming, previous).cannot("write", previous)?;
+        }
+        match entry_in(previous) {
+            Some(_) => displaced.write(&Record::Previous.file(self.settings.home(), name))?,
+            None => delete(previous)?,
+        }
+        self.promote_record(name)
+    }
+
+    fn promote_record(&self, name: &str) -> Result<()> {
+        let [next, current] = [Record::Next, Record::Current].map(|it| it.file(self.settings.home(), name));
+        fs::rename(next, &current).cannot("write", &current)
+    }
+
+    /// Puts a durable copy of the plugin in the holder, which its owner can edit.
+    fn fill(&self, holder: &Path, source: &Source) -> Result<()> {
+        fs::create_dir(holder).cannot("create", holder)?;
+        let copy = Snapshot::take(source, holder, &self.settings.get().limits)?;
         for file in copy.files.iter().map(|file| copy.folder.join(file)).filter(|file| !file.is_symlink()) {
             let finish = |file: File| {
-                file.set_permissions(PermissionsExt::from_mode(
-                    file.metadata()?.permissions().mode() | 0o200,
-                ))?;
+                let mode = file.metadata()?.permissions().mode();
+                file.set_permissions(PermissionsExt::from_mode(mode | 0o200))?;
                 file.sync_all()
             };
             File::open(&file).and_then(finish).cannot("write", &file)?;
         }
-        let entry = folder.join(if source.path.is_dir() {
-            source.name.as_ref()
-        } else {
-            copy.source.path.file_name().unwrap_or_default()
-        });
-        fs::rename(&copy.source.path, &entry).cannot("write", &entry).map(|()| entry)
+        let entry = holder.join(copy.source.entry_name());
+        fs::rename(&copy.source.path, &entry).cannot("write", &entry)
     }
+}
 
-    fn copy(&self, source: &Source, shelf: &Path) -> Result<Snapshot> {
-        Snapshot::take(source, shelf, &self.settings.get().limits)
-    }
-
-    pub(super) async fn lock(&self) -> Result<File> {
-        let home = self.settings.home().clone();
-        tokio::task::spawn_blocking(move || home.lock("install")).await.map_err(Error::internal)?
-    }
+pub(super) fn entry_in(holder: &Path) -> Option<OsString> {
+    Some(fs::read_dir(holder).ok()?.flatten().next()?.file_name())
 }

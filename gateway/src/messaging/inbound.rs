@@ -13,7 +13,7 @@ use crate::{
     config::Connection,
     dispatch::{Line, Parcel},
     error::{Code, Error, Result, Retry},
-    store::{Conversation, Mailbox, NewLetter},
+    store::{Conversation, Mailbox, NewLetter, Signal},
     text::clip,
 };
 
@@ -62,7 +62,8 @@ impl Messaging {
         messages: Vec<InboundMessage>,
         (paused, delivery_id): (Vec<String>, Option<String>),
     ) -> Result<()> {
-        let (messages, faulty): (Vec<_>, Vec<_>) = messages.into_iter().partition(has_usable_ids);
+        let (messages, faulty): (Vec<_>, Vec<_>) =
+            messages.into_iter().partition(|it| is_usable_id(&it.id) && is_usable_id(&it.from));
         let mut letters = Vec::new();
         for message in messages {
             let InboundMessage { id, from, text, sender } = message;
@@ -82,12 +83,13 @@ impl Messaging {
                 tracing::info!(connection = %name, "a message from {sender:?} was ignored: `allow_from` does not list them");
             }
         }
-        let paused = paused.into_iter().map(|id| Conversation { connection: name.into(), id }).collect();
+        let paused = paused.into_iter().filter(|id| is_usable_id(id));
+        let paused = paused.map(|id| Conversation { connection: name.into(), id }).collect();
         // In a task of its own, so that a platform hanging up cannot leave a message stored but unattended.
         tokio::spawn(self.clone().commit(letters, paused, delivery_id)).await.map_err(Error::internal)??;
         if !faulty.is_empty() {
             let fault = format!(
-                "the channel gave a message whose `id` or `from` is empty or over {MAX_ID_BYTES} bytes"
+                "the channel gave a message whose `id` or `from` is empty or over {MAX_ID_BYTES} bytes, or holds a NUL"
             );
             return Err(Error::new(Code::PluginFailed, fault));
         }
@@ -117,7 +119,8 @@ impl Messaging {
             return Ok(());
         }
         self.store.drop_waiting(conversation).await?;
-        self.workers.interrupt(conversation);
+        self.interrupt(conversation);
+        self.store.signal(Signal::TakenOver(conversation.clone())).await?;
         let mark = key.map(|key| NewLetter {
             mailbox: Mailbox::Inbox,
             conversation: conversation.clone(),
@@ -134,7 +137,7 @@ impl Messaging {
         delivery_id: Option<String>,
     ) -> Result<()> {
         for conversation in &paused {
-            self.take_over(conversation, delivery_id.as_deref()).await?;
+            self.store.while_in_touch(self.take_over(conversation, delivery_id.as_deref())).await?;
         }
         let (dropped, letters): (Vec<_>, Vec<_>) =
             letters.into_iter().partition(|letter| paused.contains(&letter.conversation));
@@ -153,6 +156,6 @@ fn delivery_id(headers: &Pairs) -> Option<String> {
 }
 
 /// Messages with an empty id would all be taken for repeats of the first.
-fn has_usable_ids(message: &InboundMessage) -> bool {
-    [&message.id, &message.from].iter().all(|id| (1..=MAX_ID_BYTES).contains(&id.len()))
+fn is_usable_id(id: &str) -> bool {
+    (1..=MAX_ID_BYTES).contains(&id.len()) && !id.contains('\0')
 }

@@ -12,11 +12,27 @@ use crate::{
     config::Limits,
     error::{Error, Result, Retry},
     host::Clock,
-    store::{Conversation, Mailbox},
+    store::{Conversation, Mailbox, NewLetter},
 };
 
 impl Messaging {
     pub(super) async fn attend(
+        self: &Arc<Self>,
+        mailbox: Mailbox,
+        conversation: &Conversation,
+        clock: &Clock,
+    ) -> Result<Next> {
+        // What this node leaves is found again, by itself or by another.
+        if self.store.check_in_touch().is_err() || self.store.until_current().await.is_err() {
+            return Ok(Next::Rest);
+        }
+        match self.store.lease_queue(mailbox, conversation).await? {
+            Some(lease) => lease.run(self.attempt(mailbox, conversation, clock)).await,
+            None => Ok(Next::Rest),
+        }
+    }
+
+    async fn attempt(
         self: &Arc<Self>,
         mailbox: Mailbox,
         conversation: &Conversation,
@@ -48,7 +64,7 @@ impl Messaging {
         };
         match outcome {
             Ok(reply) => {
-                self.store.finish(id, reply.as_slice()).await?;
+                self.finish(id, reply.as_slice()).await;
                 if mailbox == Mailbox::Urgent {
                     self.workers.nudge(conversation);
                 }
@@ -69,6 +85,21 @@ impl Messaging {
             }
         }
         Ok(Next::Again)
+    }
+
+    /// Waits for a store that fails, as another attempt would send a delivered reply again.
+    async fn finish(&self, id: i64, replies: &[NewLetter<Content>]) {
+        let mut failures = 0;
+        while let Err(error) = self.store.finish(id, replies).await {
+            tracing::error!("letter {id} is done, but that is not stored yet: {error}");
+            tokio::time::sleep(self.wait_for_store(&mut failures)).await;
+        }
+    }
+
+    pub(super) fn wait_for_store(&self, failures: &mut u32) -> Duration {
+        let Limits { retry_min, retry_max, .. } = self.settings.get().limits;
+        *failures = failures.saturating_add(1);
+        backoff::delay(*failures, retry_min.0, retry_max.0)
     }
 }
 

@@ -21,7 +21,6 @@ use std::{
 use gateway_protocol::messages::Classification;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use strum::VariantArray;
 
 use self::workers::Workers;
 pub use self::{channels::register_builtins, inbound::Webhook, persistent::InboundCalls};
@@ -29,12 +28,14 @@ use crate::{
     config::{Config, Connection, Settings},
     dispatch::{Clearance, Dispatcher, Parcel, Sessions},
     error::{Code, Error, Result},
-    store::{Conversation, Mailbox, NewLetter, Store},
+    store::{Conversation, NewLetter, Store},
 };
 
 /// The longest that a platform's "retry after" is believed.
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
 const PRUNE_INTERVAL: Duration = Duration::from_hours(1);
+/// How often a node looks for letters that the one which took them has no room for, or has left behind.
+const SCOUT_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Messaging {
     settings: Arc<Settings>,
@@ -85,7 +86,20 @@ impl Messaging {
     /// Never returns.
     pub async fn run(self: &Arc<Self>) {
         self.workers.open();
-        tokio::join!(self.keep_house(), self.keep_listening());
+        tokio::join!(self.keep_house(), self.keep_scouting(), self.keep_listening());
+    }
+
+    async fn keep_scouting(self: &Arc<Self>) {
+        while self.store.is_shared() {
+            tokio::time::sleep(SCOUT_INTERVAL).await;
+            // It is the store that reports an outage.
+            _ = self.resume().await;
+        }
+    }
+
+    /// Abandons the conversation's turn and delivery, whose letters have been dropped.
+    pub fn interrupt(&self, conversation: &Conversation) {
+        self.workers.interrupt(conversation);
     }
 
     /// Takes up what was left waiting, and then prunes old rows.
@@ -95,9 +109,10 @@ impl Messaging {
             let housekeeping = async {
                 self.resume().await?;
                 self.store.prune_mail(limits.keep_messages.0).await?;
+                self.store.prune_audit(limits.keep_audit.0).await?;
                 self.store.prune_sessions(limits.keep_sessions.0, limits.keep_history.get()).await
             };
-            let pause = match housekeeping.await {
+            let pause = match self.store.while_in_touch(housekeeping).await {
                 Ok(()) => PRUNE_INTERVAL,
                 Err(error) => {
                     tracing::error!("{error}");
@@ -123,10 +138,8 @@ impl Messaging {
 
     /// Sees to it that every conversation with something waiting has a worker.
     pub async fn resume(self: &Arc<Self>) -> Result<()> {
-        for mailbox in Mailbox::VARIANTS.iter().copied() {
-            for conversation in self.store.waiting_conversations(mailbox).await? {
-                self.wake(mailbox, conversation);
-            }
+        for (mailbox, conversation) in self.store.while_in_touch(self.store.unattended_queues()).await? {
+            self.wake(mailbox, conversation);
         }
         Ok(())
     }

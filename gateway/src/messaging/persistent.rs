@@ -1,9 +1,9 @@
-//! Channels that hold a connection open: each is kept listening, in one process at a time.
+//! Channels that hold a connection open: each is kept listening, in one process on one node at a time.
 
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use futures_util::future::join_all;
@@ -20,7 +20,11 @@ use crate::{
     dispatch::Line,
     error::{Code, Error, Result, Retry},
     host::HostCalls,
+    store::Lease,
 };
+
+/// How often a node sees whether the one that listens has stopped.
+const STANDBY_INTERVAL: Duration = Duration::from_millis(500);
 
 struct Keeper {
     start: ChannelStart,
@@ -55,9 +59,9 @@ impl Messaging {
         }
     }
 
-    /// Why a persistent connection is not listening.
-    pub fn trouble(&self, connection: &str) -> Option<String> {
-        self.troubles.lock().get(connection).cloned()
+    /// Why persistent connections are not listening.
+    pub fn troubles(&self) -> HashMap<String, String> {
+        self.troubles.lock().clone()
     }
 
     fn persistent_connections(&self) -> HashMap<String, ChannelStart> {
@@ -72,9 +76,9 @@ impl Messaging {
 
     async fn keep(self: Arc<Self>, start: ChannelStart, stop: CancellationToken) {
         let (connection, mut failures) = (&start.connection, 0);
-        while !stop.is_cancelled() {
+        while let Some(lease) = stop.run_until_cancelled(self.stand_by(connection)).await {
             let began = Instant::now();
-            let Err(cause) = self.listen(&start, &stop).await else { break };
+            let Err(cause) = self.listen(&start, lease, &stop).await else { break };
             let limits = &self.settings.get().limits;
             failures = if began.elapsed() > limits.stable_after.0 { 0 } else { failures + 1 };
             let wait = match cause.retry {
@@ -89,19 +93,30 @@ impl Messaging {
         self.troubles.lock().remove(connection);
     }
 
+    /// Returns once no other node listens on the connection.
+    async fn stand_by(&self, connection: &str) -> Lease {
+        loop {
+            if self.store.until_current().await.is_ok() {
+                match self.store.try_lease(&format!("listener/{connection}")).await {
+                    Ok(Some(lease)) => return lease,
+                    Ok(None) => _ = self.troubles.lock().remove(connection),
+                    Err(_) => {}
+                }
+            }
+            tokio::time::sleep(STANDBY_INTERVAL).await;
+        }
+    }
+
     /// Returns once nothing listens any more: with an error, unless it was told to `stop`.
-    async fn listen(&self, start: &ChannelStart, stop: &CancellationToken) -> Result<()> {
-        let Some(listener) =
-            stop.run_until_cancelled(self.dispatcher.listener_for(&start.name)).await.transpose()?
-        else {
-            return Ok(());
-        };
+    async fn listen(&self, start: &ChannelStart, lease: Lease, stop: &CancellationToken) -> Result<()> {
+        let finding = lease.run(self.dispatcher.listener_for(&start.name));
+        let Some(listener) = stop.run_until_cancelled(finding).await.transpose()? else { return Ok(()) };
         let listening = async {
             listener.start(start).await?;
             self.troubles.lock().remove(&start.connection);
             Err(listener.until_lost().await)
         };
-        let outcome = stop.run_until_cancelled(listening).await.unwrap_or(Ok(()));
+        let outcome = stop.run_until_cancelled(lease.run(listening)).await.unwrap_or(Ok(()));
         listener.stop(&start.connection).await;
         outcome
     }

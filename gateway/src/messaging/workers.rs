@@ -1,4 +1,5 @@
-//! One task for each conversation that has something waiting, which is what keeps its order.
+//! One task for each conversation that has something waiting, which is what keeps its order. Between nodes,
+//! a lease on each attempt does.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -19,8 +20,6 @@ use crate::{
     host::Clock,
     store::{Conversation, Mailbox},
 };
-
-const STORE_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Workers {
     /// A command that runs with no server only stores; it is the server that answers and delivers.
@@ -70,7 +69,6 @@ impl Workers {
         self.is_open.load(SeqCst)
     }
 
-    /// Abandons the conversation's turn and delivery, whose letters have been dropped.
     pub fn interrupt(&self, conversation: &Conversation) {
         let active = self.active.lock();
         let workers =
@@ -124,6 +122,7 @@ impl Messaging {
     async fn work(self: Arc<Self>, key: Key) {
         let (workers, (mailbox, conversation)) = (&self.workers, &key);
         let places = if *mailbox == Mailbox::Inbox { &workers.turns } else { &workers.deliveries };
+        let mut failures = 0;
         while let Ok(place) = places.acquire().await {
             let Worker { interrupt, nudge, .. } = workers.begin(&key);
             let clock = Clock::default();
@@ -138,13 +137,13 @@ impl Messaging {
                 next = interrupt.run_until_cancelled(Box::pin(self.attend(*mailbox, conversation, &clock))) => next,
                 () = stand_aside => return,
             };
-            let wait = match next.unwrap_or(Ok(Next::Again)) {
+            let wait = match next.unwrap_or(Ok(Next::Again)).inspect(|_| failures = 0) {
                 Ok(Next::Rest) if workers.try_retire(&key) => return,
                 Ok(Next::Again | Next::Rest) => continue,
                 Ok(Next::Wait(wait)) => wait,
                 Err(error) => {
                     tracing::error!(connection = %conversation.connection, "{error}");
-                    STORE_RETRY
+                    self.wait_for_store(&mut failures)
                 }
             };
             tokio::select! {

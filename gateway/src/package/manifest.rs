@@ -18,11 +18,12 @@ use crate::{
 
 /// A manifest is read from a file no larger than this, which leaves room for a bundled script.
 const MAX_BYTES: u64 = 16 << 20;
-const KEYS: [&str; 12] = [
+const KEYS: [&str; 13] = [
     "name",
     "version",
     "description",
     "command",
+    "protocol",
     "entry",
     "files",
     "provides",
@@ -41,6 +42,7 @@ pub struct Manifest {
     pub version: Option<String>,
     pub description: String,
     command: Option<Commands>,
+    pub protocol: Protocol,
     entry: Option<PathBuf>,
     files: Vec<PathBuf>,
     /// Where present, the most that the plugin may announce.
@@ -56,6 +58,17 @@ pub struct Manifest {
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
+
+/// What `command` speaks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Protocol {
+    #[default]
+    Gateway,
+    Mcp,
+}
+
+gateway_protocol::deserialize_in_any_case!(Protocol);
 
 /// What a sandboxed plugin asks for, beyond its own code and its data folder.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -92,6 +105,12 @@ impl Manifest {
         Self::from_file(&file, &source.name).map_err(|error| error.within(file_name.display()))
     }
 
+    /// Of an `mcp` entry in the config.
+    pub fn of_mcp_server(command: Vec<String>) -> Self {
+        let command = Some(Commands::Everywhere(command));
+        Self { command, protocol: Protocol::Mcp, is_absent: true, ..Self::default() }
+    }
+
     /// The name that it gives the plugin, whatever its file or folder is called.
     pub fn name_in(source: &Source) -> Result<Option<String>> {
         let written = read_object(&manifest_file(source)).map_err(|error| error.within("its manifest"))?;
@@ -112,11 +131,29 @@ impl Manifest {
             Some(Commands::ByPlatform(commands)) => (commands.get(&platform)).ok_or_else(|| {
                 Error::invalid(format!("`command` has no entry for this platform, `{platform}`"))
             })?,
+            None if self.protocol == Protocol::Mcp => {
+                return Err(Error::invalid("an MCP server needs a `command` in a manifest.json"));
+            }
             None => return self.entry(),
         };
         let (program, arguments) =
             command.split_first().ok_or_else(|| Error::invalid("`command` is empty"))?;
         Ok(Start::Command { program, arguments })
+    }
+
+    pub fn require_entry(&self, folder: &Path) -> Result<()> {
+        match self.start()? {
+            Start::Entry { file, .. } if !folder.join(file).is_file() => {
+                Err(Error::invalid(format!("its entry `{}` is not in its folder", file.display())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// As if it asked for no right at all.
+    pub fn without_wishes(&self) -> Self {
+        let (permissions, trust, classification, declared_endpoints) = Default::default();
+        Self { permissions, trust, classification, declared_endpoints, ..self.clone() }
     }
 
     /// The program that `command` names by a path inside the plugin's folder.

@@ -6,15 +6,16 @@ mod provides;
 mod python_manifest;
 pub mod scan;
 mod script_manifest;
+pub mod sdk;
 mod snapshot;
 mod source;
 pub mod typescript;
 
 pub use self::{
     fields::fill_config,
-    manifest::{Manifest, Permissions, Start},
+    manifest::{Manifest, Permissions, Protocol, Start},
     provides::{Kind, Provide, full_tool_name},
     python_manifest::script_metadata,
-    snapshot::Snapshot,
+    snapshot::{Snapshot, link_target, too_many_bytes, too_many_files},
     source::{Language, Source, is_generated},
 };

@@ -3,7 +3,7 @@ use std::fmt;
 use gateway_protocol::messages::{Capabilities, InterceptorEvent};
 use indexmap::IndexSet;
 use serde::{Deserialize, de::IntoDeserializer};
-use strum::{EnumString, VariantNames};
+use strum::{EnumCount, EnumString, VariantNames};
 
 use crate::text::{did_you_mean, with_suggestion};
 
@@ -15,7 +15,7 @@ pub struct Provide {
     pub name: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, EnumString, VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display, EnumCount, EnumString, VariantNames)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Kind {
     Tool,
@@ -28,6 +28,14 @@ pub enum Kind {
     Realtime,
     Model,
     Slot,
+}
+
+impl Kind {
+    /// The capability that a method of the wire protocol belongs to.
+    pub fn of_method(method: &str) -> Self {
+        let kind = method.split_once('/').and_then(|(kind, _)| kind.parse().ok());
+        kind.expect("a capability's methods begin with its name")
+    }
 }
 
 pub fn full_tool_name(plugin: &str, tool: &str) -> String {

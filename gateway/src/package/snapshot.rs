@@ -55,7 +55,7 @@ impl Snapshot {
         for entry in source.files() {
             let entry = entry.cannot("read", &source.path)?;
             if files.len() >= limits.package_files.get() as usize {
-                return Err(too_large(format!("{} files (`limits.package_files`)", limits.package_files)));
+                return Err(too_many_files(limits));
             }
             let inner = entry.path().strip_prefix(&source.path).expect("the walk stays below its root");
             let relative = single_file.unwrap_or(inner);
@@ -71,7 +71,7 @@ impl Snapshot {
                 let copied =
                     copy(entry.path(), &target, &mut room, &mut hasher).cannot("copy", entry.path())?;
                 if !copied {
-                    return Err(too_large(format!("{} (`limits.package_size`)", limits.package_size)));
+                    return Err(too_many_bytes(limits));
                 }
             } else {
                 continue;
@@ -114,14 +114,22 @@ fn copy(from: &Path, to: &Path, room: &mut u64, hasher: &mut Sha256) -> io::Resu
 }
 
 /// Where a link leads, relative to the plugin's folder. One that leads outside would escape the copy.
-fn link_target(link: &Path, folder: &Path) -> Result<PathBuf> {
+pub fn link_target(link: &Path, folder: &Path) -> Result<PathBuf> {
     let inner = || Some(link.canonicalize().ok()?.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned());
     inner().ok_or_else(|| {
         Error::invalid(format!(
             "the link {} leads to nothing inside the plugin's folder; replace it with a copy",
-            link.display()
+            link.strip_prefix(folder).unwrap_or(link).display()
         ))
     })
+}
+
+pub fn too_many_files(limits: &Limits) -> Error {
+    too_large(format!("{} files (`limits.package_files`)", limits.package_files))
+}
+
+pub fn too_many_bytes(limits: &Limits) -> Error {
+    too_large(format!("{} (`limits.package_size`)", limits.package_size))
 }
 
 fn too_large(limit: String) -> Error {

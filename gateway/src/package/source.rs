@@ -1,4 +1,5 @@
 use std::{
+    ffi::OsStr,
     hash::{DefaultHasher, Hash, Hasher},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -7,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use walkdir::{DirEntry, WalkDir};
 
-use super::Manifest;
+use super::{Manifest, sdk};
 use crate::error::{Error, Result};
 
 /// A plugin's file or folder, where its author or operator put it.
@@ -50,6 +51,11 @@ impl Source {
             Language::of(path).filter(|_| path.is_file()).and(path.file_stem())?
         };
         Some(Self { name: name.to_string_lossy().into_owned(), path: path.to_owned() })
+    }
+
+    /// What its file or folder is called in the home.
+    pub fn entry_name(&self) -> &OsStr {
+        if self.path.is_dir() { self.name.as_ref() } else { self.path.file_name().unwrap_or_default() }
     }
 
     pub fn check_name(&self) -> Result<()> {
@@ -107,12 +113,18 @@ fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_dir() || (entry.depth() == 0 && entry.path().is_dir())
 }
 
-/// Version control, caches, virtual environments, build output and editors' working files.
+/// Version control, caches, virtual environments, build output, an author's SDK and what editors and file managers leave.
 fn is_by_product(entry: &DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy();
     if entry.file_type().is_dir() {
-        is_generated(entry.path()) || matches!(&*name, ".git" | "__pycache__")
+        // Beside the SDK's copy it is an author's working install, and the gateway fetches its own.
+        let is_authors = name == "node_modules" && entry.path().with_file_name(sdk::COPY).is_dir();
+        is_authors || is_generated(entry.path()) || matches!(&*name, ".git" | "__pycache__" | sdk::COPY)
     } else {
-        name.starts_with(".#") || name.ends_with('~') || (name.starts_with('.') && name.ends_with(".swp"))
+        matches!(&*name, ".DS_Store" | "Thumbs.db" | "desktop.ini")
+            || name.starts_with("._")
+            || name.starts_with(".#")
+            || name.ends_with('~')
+            || (name.starts_with('.') && name.ends_with(".swp"))
     }
 }

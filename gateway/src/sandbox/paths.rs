@@ -72,12 +72,14 @@ pub fn system(private: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 /// A program that is installed elsewhere, with the libraries beside its `bin`, less whatever is
-/// `private`. A virtual environment brings its base with it.
+/// `private`. A virtual environment brings its base with it, and an npm package those installed with it.
 pub fn installation(program: &Path, private: &[PathBuf]) -> Vec<PathBuf> {
     let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
     let mut prefixes: Vec<_> = [program, &real].iter().filter_map(|it| prefix_of(it.parent()?)).collect();
     prefixes.extend(prefixes.clone().iter().filter_map(|prefix| base_of_venv(prefix)));
-    let mut parts = vec![real];
+    let packages =
+        real.ancestors().filter(|folder| folder.ends_with("node_modules")).last().map(Path::to_owned);
+    let mut parts = vec![packages.unwrap_or(real)];
     for prefix in prefixes {
         parts.extend(BESIDE_BIN.iter().flat_map(|part| prefix.join(part).canonicalize()));
     }

@@ -59,13 +59,13 @@ impl Store {
     pub async fn pending_approvals(&self) -> Result<Vec<Approval>> {
         let query = "SELECT id, body, expires_at FROM approvals
                      WHERE state = 'pending' AND expires_at > $1 ORDER BY expires_at";
-        let rows = sqlx::query_as(query).bind(now()).fetch_all(&self.readers).await?;
+        let rows = sqlx::query_as(query).bind(now()).fetch_all(&self.readers()).await?;
         rows.into_iter().map(approval_of).collect()
     }
 
     pub async fn is_pending(&self, id: &str) -> Result<bool> {
         let query = "SELECT 1 FROM approvals WHERE id = $1 AND state = 'pending' AND expires_at > $2";
-        Ok(sqlx::query(query).bind(id).bind(now()).fetch_optional(&self.readers).await?.is_some())
+        Ok(sqlx::query(query).bind(id).bind(now()).fetch_optional(&self.readers()).await?.is_some())
     }
 
     /// Returns false if it has been answered before, or has expired.
@@ -73,7 +73,13 @@ impl Store {
         let answer =
             "UPDATE approvals SET state = $2 WHERE id = $1 AND state = 'pending' AND expires_at > $3";
         let state = if is_allowed { "allowed" } else { "denied" };
-        Ok(sqlx::query(answer).bind(id).bind(state).bind(now()).execute(&self.writer).await?.rows_affected()
+        Ok(sqlx::query(answer)
+            .bind(id)
+            .bind(state)
+            .bind(now())
+            .execute(&self.writer())
+            .await?
+            .rows_affected()
             > 0)
     }
 
@@ -88,13 +94,13 @@ impl Store {
     }
 
     pub async fn withdraw_approval(&self, id: &str) -> Result<()> {
-        sqlx::query("DELETE FROM approvals WHERE id = $1").bind(id).execute(&self.writer).await?;
+        sqlx::query("DELETE FROM approvals WHERE id = $1").bind(id).execute(&self.writer()).await?;
         Ok(())
     }
 
     /// Takes back a session's questions, and the answers that it has not used.
     pub async fn withdraw_approvals(&self, session: &str) -> Result<()> {
-        sqlx::query("DELETE FROM approvals WHERE session = $1").bind(session).execute(&self.writer).await?;
+        sqlx::query("DELETE FROM approvals WHERE session = $1").bind(session).execute(&self.writer()).await?;
         Ok(())
     }
 }

@@ -4,19 +4,19 @@ use std::collections::HashSet;
 
 use gateway_protocol::messages::Classification;
 
-use super::{Store, files::RAISE_LEVEL, from_json, level_of, to_json};
+use super::{Store, files::raise_level, from_json, level_of, to_json};
 use crate::error::Result;
 
 impl Store {
     /// PUBLIC if there is no hold.
     pub async fn held_level(&self, agent: &str) -> Result<Classification> {
         let query = sqlx::query_scalar("SELECT taint FROM workspace_holds WHERE agent = $1");
-        Ok(level_of(query.bind(agent).fetch_optional(&self.readers).await?))
+        Ok(level_of(query.bind(agent).fetch_optional(&self.readers()).await?))
     }
 
     pub async fn held_fingerprints(&self, agent: &str) -> Result<HashSet<u64>> {
         let query = sqlx::query_scalar("SELECT fingerprints FROM workspace_holds WHERE agent = $1");
-        let json: String = query.bind(agent).fetch_one(&self.readers).await?;
+        let json: String = query.bind(agent).fetch_one(&self.readers()).await?;
         from_json(&json)
     }
 
@@ -25,7 +25,7 @@ impl Store {
         let hold = "INSERT INTO workspace_holds AS held VALUES ($1, $2, $3)
                     ON CONFLICT (agent) DO UPDATE SET taint = $2 WHERE held.taint < $2";
         let hold = sqlx::query(hold).bind(agent).bind(level as i64).bind(to_json(&fingerprints));
-        hold.execute(&self.writer).await?;
+        hold.execute(&self.writer()).await?;
         Ok(())
     }
 
@@ -33,8 +33,7 @@ impl Store {
     pub async fn lift_hold(&self, agent: &str, level: Classification, changed: &[String]) -> Result<()> {
         let mut transaction = self.begin().await?;
         for path in changed {
-            let raise = sqlx::query(RAISE_LEVEL).bind(agent).bind(path).bind(level as i64);
-            raise.execute(&mut *transaction).await?;
+            raise_level(&mut transaction, agent, path, level).await?;
         }
         let lift = sqlx::query("DELETE FROM workspace_holds WHERE agent = $1");
         lift.bind(agent).execute(&mut *transaction).await?;

@@ -1,6 +1,10 @@
-//! Commits arriving letters in groups: all that came during one write to the disk share the next.
+//! Commits arriving letters. In SQLite that is in groups: all that came during one write to the disk share
+//! the next. PostgreSQL groups its commits by itself.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -8,8 +12,9 @@ use sqlx::{AnyConnection, Connection};
 use tokio::sync::oneshot;
 
 use super::{
-    Conversation, Mailbox, NewLetter, Store,
-    mail::{count_waiting, insert},
+    Backend, NewLetter, Store,
+    mail::{Queue, count_waiting, insert},
+    sqlite::Sqlite,
     to_json,
 };
 use crate::error::{Code, Error, Result};
@@ -17,7 +22,6 @@ use crate::error::{Code, Error, Result};
 /// Past this, what is known of the queues' lengths is forgotten and counted again.
 const REMEMBERED_QUEUES: usize = 50_000;
 
-type Queue = (Mailbox, Conversation);
 /// The queues that grew.
 type Outcome = Result<Vec<Queue>>;
 
@@ -39,23 +43,36 @@ impl Store {
     /// A queue holds at most `backlog` waiting letters.
     pub async fn receive<T: Serialize>(&self, letters: &[NewLetter<T>], backlog: u32) -> Result<Vec<Queue>> {
         let letters = letters.iter().map(|letter| letter.with_body(to_json(&letter.body))).collect();
+        let batch = Batch { letters, backlog: backlog.into() };
+        let Backend::Sqlite(sqlite) = &self.backend else {
+            return self.while_in_touch(Box::pin(self.commit_alone(batch))).await;
+        };
         let (outcome, committed) = oneshot::channel();
         let is_first = {
             let mut waiting = self.intake.waiting.lock();
-            waiting.push((Batch { letters, backlog: backlog.into() }, outcome));
+            waiting.push((batch, outcome));
             waiting.len() == 1
         };
         if is_first {
-            tokio::spawn(self.clone().commit_group());
+            tokio::spawn(self.intake.clone().commit_group(sqlite.clone()));
         }
         committed.await.map_err(Error::internal)?
     }
 
-    async fn commit_group(self) {
-        let mut lengths = self.intake.lengths.lock().await;
-        let transaction = self.begin_ahead_of_others().await;
+    async fn commit_alone(&self, batch: Batch) -> Outcome {
+        let mut transaction = self.begin().await?;
+        let grown = batch.store(&mut transaction, &mut HashMap::new()).await??;
+        transaction.commit().await?;
+        Ok(grown)
+    }
+}
+
+impl Intake {
+    async fn commit_group(self: Arc<Self>, sqlite: Arc<Sqlite>) {
+        let mut lengths = self.lengths.lock().await;
+        let transaction = sqlite.begin_ahead_of_others().await;
         let (batches, senders): (Vec<_>, Vec<_>) =
-            std::mem::take(&mut *self.intake.waiting.lock()).into_iter().unzip();
+            std::mem::take(&mut *self.waiting.lock()).into_iter().unzip();
         if lengths.len() > REMEMBERED_QUEUES {
             lengths.clear();
         }

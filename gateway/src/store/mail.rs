@@ -4,8 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sqlx::AnyConnection;
+use strum::VariantArray;
 
-use super::{Store, ago, from_json, now, stamp, time_of, to_json};
+use super::{Store, ago, from_json, now, postgres, stamp, time_of, to_json, without_nul};
 use crate::error::Result;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::VariantArray)]
@@ -24,7 +25,7 @@ impl Mailbox {
         }
     }
 
-    fn urgency(self) -> i64 {
+    pub(super) fn urgency(self) -> i64 {
         (self == Self::Urgent).into()
     }
 }
@@ -36,6 +37,8 @@ pub struct Conversation {
     #[sqlx(rename = "conversation")]
     pub id: String,
 }
+
+pub type Queue = (Mailbox, Conversation);
 
 pub struct NewLetter<T> {
     pub mailbox: Mailbox,
@@ -90,16 +93,21 @@ impl Store {
     pub async fn has_received(&self, conversation: &Conversation, key: &str) -> Result<bool> {
         let query = "SELECT 1 FROM mail WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND key = $3";
         let row = sqlx::query(query).bind(&conversation.connection).bind(&conversation.id).bind(key);
-        Ok(row.fetch_optional(&self.readers).await?.is_some())
+        Ok(row.fetch_optional(&self.readers()).await?.is_some())
     }
 
-    pub async fn waiting_conversations(&self, mailbox: Mailbox) -> Result<Vec<Conversation>> {
-        let query = "SELECT DISTINCT connection, conversation FROM mail WHERE mailbox = $1 AND is_urgent = $2 AND state = 'pending'";
-        Ok(sqlx::query_as(query)
-            .bind(mailbox.name())
-            .bind(mailbox.urgency())
-            .fetch_all(&self.readers)
-            .await?)
+    /// The queues in which something waits, and which nobody has leased.
+    pub async fn unattended_queues(&self) -> Result<Vec<Queue>> {
+        let all =
+            "SELECT DISTINCT mailbox, is_urgent, connection, conversation FROM mail WHERE state = 'pending'";
+        let query = if self.is_shared() { postgres::UNLEASED_QUEUES } else { all };
+        let rows: Vec<(String, i64, String, String)> =
+            sqlx::query_as(query).fetch_all(&self.readers()).await?;
+        let queues = rows.into_iter().filter_map(|(name, urgency, connection, id)| {
+            let mailbox = Mailbox::VARIANTS.iter().find(|it| it.name() == name && it.urgency() == urgency)?;
+            Some((*mailbox, Conversation { connection, id }))
+        });
+        Ok(queues.collect())
     }
 
     /// The conversation's oldest waiting letter.
@@ -115,8 +123,9 @@ impl Store {
         )
         .bind(mailbox.name())
         .bind(&conversation.connection)
-        .bind(&conversation.id).bind(mailbox.urgency())
-        .fetch_optional(&self.readers)
+        .bind(&conversation.id)
+        .bind(mailbox.urgency())
+        .fetch_optional(&self.readers())
         .await?;
         let Some((id, key, body, attempts, parts_sent, not_before)) = row else { return Ok(None) };
         let attempts = attempts.try_into().unwrap_or(u32::MAX);
@@ -148,7 +157,7 @@ impl Store {
         .bind(&conversation.id)
         .bind(i64::from(n) - 1)
         .bind(mailbox.urgency())
-        .fetch_optional(&self.readers)
+        .fetch_optional(&self.readers())
         .await?;
         Ok(finished.map(time_of))
     }
@@ -169,20 +178,20 @@ impl Store {
 
     pub async fn rewrite(&self, id: i64, body: &impl Serialize) -> Result<()> {
         let rewrite = sqlx::query("UPDATE mail SET body = $2 WHERE id = $1 AND state = 'pending'");
-        rewrite.bind(id).bind(to_json(body)).execute(&self.writer).await?;
+        rewrite.bind(id).bind(to_json(body)).execute(&self.writer()).await?;
         Ok(())
     }
 
     /// Each part has all the attempts that a letter has.
     pub async fn note_parts_sent(&self, id: i64, count: usize) -> Result<()> {
         let note = sqlx::query("UPDATE mail SET parts_sent = $2, attempts = 0 WHERE id = $1");
-        note.bind(id).bind(count as i64).execute(&self.writer).await?;
+        note.bind(id).bind(count as i64).execute(&self.writer()).await?;
         Ok(())
     }
 
     /// Moves an urgent letter to its place among the conversation's other messages.
     pub async fn defer(&self, id: i64) -> Result<()> {
-        sqlx::query("UPDATE mail SET is_urgent = 0 WHERE id = $1").bind(id).execute(&self.writer).await?;
+        sqlx::query("UPDATE mail SET is_urgent = 0 WHERE id = $1").bind(id).execute(&self.writer()).await?;
         Ok(())
     }
 
@@ -193,10 +202,10 @@ impl Store {
              WHERE id = $1 AND state = 'pending'",
         )
         .bind(id)
-        .bind(error)
+        .bind(without_nul(error))
         .bind(if next_attempt.is_some() { "pending" } else { "dead" })
         .bind(next_attempt.map_or(0, stamp))
-        .execute(&self.writer)
+        .execute(&self.writer())
         .await?;
         Ok(())
     }
@@ -210,7 +219,7 @@ impl Store {
         .bind(&conversation.connection)
         .bind(&conversation.id)
         .bind(now())
-        .execute(&self.writer)
+        .execute(&self.writer())
         .await?;
         Ok(())
     }
@@ -222,35 +231,34 @@ impl Store {
              WHERE mailbox = 'inbox' AND connection = $1 AND conversation = $2 AND state = 'pending'
                AND is_urgent = 0 AND attempts > 0",
         );
-        let dropped =
-            drop.bind(&conversation.connection).bind(&conversation.id).bind(now()).execute(&self.writer);
-        Ok(dropped.await?.rows_affected() > 0)
+        let drop = drop.bind(&conversation.connection).bind(&conversation.id).bind(now());
+        Ok(drop.execute(&self.writer()).await?.rows_affected() > 0)
     }
 
     pub async fn dead_letters(&self) -> Result<Vec<DeadLetter>> {
         let query = "SELECT id, mailbox, connection, conversation, attempts, error FROM mail
                      WHERE state = 'dead' ORDER BY id";
-        Ok(sqlx::query_as(query).fetch_all(&self.readers).await?)
+        Ok(sqlx::query_as(query).fetch_all(&self.readers()).await?)
     }
 
     /// Queues one dead letter again, or all of them, and returns how many.
     pub async fn revive(&self, id: Option<i64>) -> Result<u64> {
         let revive =
             "UPDATE mail SET state = 'pending', attempts = 0 WHERE state = 'dead' AND id = COALESCE($1, id)";
-        Ok(sqlx::query(revive).bind(id).execute(&self.writer).await?.rows_affected())
+        Ok(sqlx::query(revive).bind(id).execute(&self.writer()).await?.rows_affected())
     }
 
     /// Gives up one dead letter for good, or all of them, and returns how many.
     pub async fn discard(&self, id: Option<i64>) -> Result<u64> {
         let discard = "UPDATE mail SET state = 'done', body = '', finished_at = $2
                        WHERE state = 'dead' AND id = COALESCE($1, id)";
-        Ok(sqlx::query(discard).bind(id).bind(now()).execute(&self.writer).await?.rows_affected())
+        Ok(sqlx::query(discard).bind(id).bind(now()).execute(&self.writer()).await?.rows_affected())
     }
 
     /// Deletes letters that were finished more than `age` ago.
     pub async fn prune_mail(&self, age: Duration) -> Result<()> {
         let prune = "DELETE FROM mail WHERE state = 'done' AND finished_at < $1";
-        sqlx::query(prune).bind(ago(age)).execute(&self.writer).await?;
+        sqlx::query(prune).bind(ago(age)).execute(&self.writer()).await?;
         Ok(())
     }
 }
@@ -265,7 +273,7 @@ impl<T> NewLetter<T> {
         }
     }
 
-    pub(super) fn queue(&self) -> (Mailbox, Conversation) {
+    pub(super) fn queue(&self) -> Queue {
         (self.mailbox, self.conversation.clone())
     }
 }
@@ -289,7 +297,7 @@ pub(super) async fn insert(connection: &mut AnyConnection, letter: &NewLetter<St
 
 pub(super) async fn count_waiting(
     connection: &mut AnyConnection,
-    (mailbox, conversation): &(Mailbox, Conversation),
+    (mailbox, conversation): &Queue,
 ) -> Result<i64> {
     let count = sqlx::query_scalar(
         "SELECT COUNT(*) FROM mail

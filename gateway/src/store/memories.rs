@@ -2,7 +2,7 @@
 
 use gateway_protocol::messages::Classification;
 
-use super::{Store, level_of, sqlite};
+use super::{Store, level_of, postgres, sqlite, without_nul};
 use crate::error::Result;
 
 const MAX_QUERY_WORDS: usize = 64;
@@ -11,7 +11,8 @@ impl Store {
     /// Keeps the agent's latest `most`. A text that it has already becomes the latest, at the lower of
     /// the two levels, as a session of that level knew it.
     pub async fn remember(&self, agent: &str, text: &str, level: Classification, most: u32) -> Result<()> {
-        let mut transaction = self.begin().await?;
+        let (mut transaction, text) =
+            (self.begin_alone(&format!("memories/{agent}")).await?, &without_nul(text));
         let delete =
             sqlx::query_scalar("DELETE FROM memories WHERE agent = $1 AND text = $2 RETURNING taint");
         let earlier: Option<i64> = delete.bind(agent).bind(text).fetch_optional(&mut *transaction).await?;
@@ -38,9 +39,13 @@ impl Store {
         if words.is_empty() {
             return Ok(Vec::new());
         }
-        let search = sqlx::query_as(sqlite::SEARCH_MEMORIES).bind(sqlite::any_of(&words)).bind(agent);
+        let (search, words) = match self.is_shared() {
+            true => (postgres::SEARCH_MEMORIES, words.join(" ")),
+            false => (sqlite::SEARCH_MEMORIES, sqlite::any_of(&words)),
+        };
+        let search = sqlx::query_as(search).bind(words).bind(agent);
         let rows: Vec<(String, i64)> =
-            search.bind(highest as i64).bind(limit as i64).fetch_all(&self.readers).await?;
+            search.bind(highest as i64).bind(limit as i64).fetch_all(&self.readers()).await?;
         Ok(rows.into_iter().map(|(text, taint)| (text, level_of(Some(taint)))).collect())
     }
 }

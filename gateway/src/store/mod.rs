@@ -1,9 +1,11 @@
 //! Everything that outlives the process. No SQL is written outside this folder.
 //!
-//! Queries go through sqlx's `Any` driver and keep to what SQLite and PostgreSQL share; only
-//! `sqlite.rs` and the migrations know the dialect.
+//! Queries go through sqlx's `Any` driver and keep to what SQLite and PostgreSQL share. What only one of
+//! them knows is in its own folder. Several gateways can share PostgreSQL, and so all that coordinates
+//! them is there too; on SQLite, a lease is always granted and a signal has nobody to reach.
 
 mod approvals;
+mod audit;
 mod files;
 mod holds;
 mod intake;
@@ -11,11 +13,15 @@ mod mail;
 mod memories;
 mod migrate;
 mod plugins;
+mod postgres;
 mod sessions;
 mod sqlite;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod tokens;
+mod transfer;
+mod upkeep;
 
 use std::{
     path::Path,
@@ -26,62 +32,123 @@ use std::{
 use gateway_protocol::messages::Classification;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Any, AnyPool};
-use tokio::sync::Mutex;
 
 pub use self::{
     approvals::Approval,
+    audit::{AuditEntry, AuditKind},
     mail::{Conversation, DeadLetter, Letter, Mailbox, NewLetter},
     plugins::Claim,
-    sessions::Thread,
+    postgres::{Content, Lease, Manifest, NodeView, Signal, Upload},
+    sessions::{PROCESSES, TOKENS, Thread},
+    tokens::Token,
+    transfer::Copied,
 };
-use crate::error::{Code, Error, Result};
+use self::{postgres::Node, sqlite::Sqlite};
+use crate::{
+    error::{Code, Error, Result},
+    text::without_credentials,
+};
 
 #[derive(Clone)]
 pub struct Store {
-    readers: AnyPool,
-    /// SQLite has one writer at a time, and a queue for it is fairer than its busy loop.
-    writer: AnyPool,
-    /// Other transactions queue here first, so that arriving letters wait behind one of them at most.
-    others: Arc<Mutex<()>>,
+    backend: Backend,
     intake: Arc<intake::Intake>,
+    unwritten: Arc<audit::Unwritten>,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Sqlite(Arc<Sqlite>),
+    Postgres(Arc<Node>),
 }
 
 type Transaction = sqlx::Transaction<'static, Any>;
 
 impl Store {
-    /// Opens the database at `path`, creating or migrating it.
+    /// Opens the SQLite database at `path`, creating or migrating it.
     pub async fn open(path: &Path) -> Result<Self> {
-        let open = async {
-            let store = Self {
-                readers: sqlite::pool(path, 2)?,
-                writer: sqlite::pool(path, 1)?,
-                others: Arc::default(),
-                intake: Arc::default(),
-            };
-            store.migrate().await?;
-            Ok(store)
-        };
-        open.await.map_err(|error: Error| error.within(format!("cannot open {}", path.display())))
+        let sqlite = Sqlite::open(path).await;
+        let sqlite = sqlite.map_err(|error| error.within(format!("cannot open {}", path.display())))?;
+        Ok(Self::on(Backend::Sqlite(Arc::new(sqlite))))
+    }
+
+    /// Joins those who use the PostgreSQL database at `url`, creating or migrating its tables. An error
+    /// is `Unavailable` if waiting may mend it.
+    pub async fn connect(url: &str, connections: u32) -> Result<Self> {
+        let node = Node::join(url, connections).await;
+        let node = node.map_err(|error| error.within(format!("cannot open {}", without_credentials(url))))?;
+        Ok(Self::on(Backend::Postgres(node)))
+    }
+
+    fn on(backend: Backend) -> Self {
+        Self { backend, intake: Arc::default(), unwritten: Arc::default() }
     }
 
     pub async fn close(&self) {
-        self.readers.close().await;
-        self.writer.close().await;
+        if let Err(error) = self.write_audit().await {
+            tracing::error!("the audit trail misses its last entries: {error}");
+        }
+        match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.close().await,
+            Backend::Postgres(node) => node.leave().await,
+        }
+    }
+
+    /// Whether other gateways may be changing it, so that what was read from it goes stale.
+    pub fn is_shared(&self) -> bool {
+        self.node().is_some()
+    }
+
+    fn node(&self) -> Option<&Node> {
+        match &self.backend {
+            Backend::Sqlite(_) => None,
+            Backend::Postgres(node) => Some(node),
+        }
+    }
+
+    fn readers(&self) -> AnyPool {
+        match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.readers.clone(),
+            Backend::Postgres(node) => node.pool(),
+        }
+    }
+
+    fn writer(&self) -> AnyPool {
+        match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.writer.clone(),
+            Backend::Postgres(node) => node.pool(),
+        }
     }
 
     async fn begin(&self) -> Result<Transaction> {
-        let _place = self.others.lock().await;
-        self.begin_ahead_of_others().await
+        match &self.backend {
+            Backend::Sqlite(sqlite) => sqlite.begin().await,
+            Backend::Postgres(node) => Ok(node.pool().begin().await?),
+        }
     }
 
-    async fn begin_ahead_of_others(&self) -> Result<Transaction> {
-        Ok(self.writer.begin_with(sqlite::BEGIN).await?)
+    /// For a transaction that reads and then writes: those on one `subject` take turns, as all do in SQLite.
+    async fn begin_alone(&self, subject: &str) -> Result<Transaction> {
+        let mut transaction = self.begin().await?;
+        if self.is_shared() {
+            sqlx::query(postgres::LOCK).bind(subject).execute(&mut *transaction).await?;
+        }
+        Ok(transaction)
     }
 }
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::new(Code::Unavailable, format!("the store failed: {error}"))
+        let reason = postgres::reason_of(&error);
+        match postgres::state_of(&error).as_deref() {
+            Some(postgres::NOT_TEXT) => {
+                Self::invalid("PostgreSQL cannot store a NUL character; leave it out")
+            }
+            Some(postgres::NOT_ALLOWED | postgres::NAME_TAKEN) => Self::internal(format!(
+                "{reason}; give the gateway a database that it owns, and has to itself"
+            )),
+            _ => Self::new(Code::Unavailable, format!("the store failed: {reason}")),
+        }
     }
 }
 
@@ -111,6 +178,11 @@ fn level_of(rank: Option<i64>) -> Classification {
         2 => Classification::Confidential,
         _ => Classification::Restricted,
     }
+}
+
+/// Prose as PostgreSQL can hold it. JSON needs no such care, as it escapes the character.
+fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
 }
 
 fn to_json(value: &impl Serialize) -> String {

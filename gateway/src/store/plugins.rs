@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use gateway_protocol::messages::Capabilities;
+use sqlx::AnyConnection;
 
-use super::{Store, from_json, to_json};
+use super::{Store, from_json, postgres, to_json};
 use crate::error::Result;
 
 #[derive(Debug, Clone, PartialEq, sqlx::FromRow)]
@@ -17,21 +18,52 @@ pub struct Claim {
 impl Store {
     pub async fn handshakes(&self) -> Result<HashMap<String, Capabilities>> {
         let rows: Vec<(String, String)> =
-            sqlx::query_as("SELECT name, capabilities FROM plugins").fetch_all(&self.readers).await?;
+            sqlx::query_as("SELECT name, capabilities FROM plugins").fetch_all(&self.readers()).await?;
         rows.into_iter().map(|(name, capabilities)| Ok((name, from_json(&capabilities)?))).collect()
     }
 
-    pub async fn save_handshake(&self, plugin: &str, capabilities: &Capabilities) -> Result<()> {
+    pub async fn handshake(&self, plugin: &str) -> Result<Option<Capabilities>> {
+        read_handshake(&mut *self.readers().acquire().await?, plugin).await
+    }
+
+    /// Stores and returns what `amend` makes of the stored one. All nodes hear of a change to its guards, and
+    /// of a new `edition` of them, which only a shared store takes.
+    pub async fn amend_handshake(
+        &self,
+        plugin: &str,
+        edition: Option<&str>,
+        amend: impl FnOnce(Option<Capabilities>) -> Capabilities,
+    ) -> Result<Capabilities> {
+        let mut transaction = self.begin_alone(&format!("handshake/{plugin}")).await?;
+        let stored = read_handshake(&mut transaction, plugin).await?;
+        let (after, before) = (amend(stored.clone()), stored.unwrap_or_default());
         sqlx::query("INSERT INTO plugins VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET capabilities = $2")
             .bind(plugin)
-            .bind(to_json(capabilities))
-            .execute(&self.writer)
+            .bind(to_json(&after))
+            .execute(&mut *transaction)
             .await?;
-        Ok(())
+        let mut is_news = (&before.policies, &before.interceptors) != (&after.policies, &after.interceptors);
+        if let Some(edition) =
+            edition.filter(|_| !after.policies.is_empty() || !after.interceptors.is_empty())
+        {
+            let record = sqlx::query(postgres::RECORD_EDITION).bind(plugin).bind(edition);
+            is_news |= record.execute(&mut *transaction).await?.rows_affected() > 0;
+        }
+        match is_news {
+            true => self.commit_revision(transaction).await?,
+            false => transaction.commit().await?,
+        }
+        Ok(after)
+    }
+
+    /// By plugin, the last that any node has loaded. Only a shared store has them.
+    pub async fn editions(&self) -> Result<HashMap<String, String>> {
+        let rows = sqlx::query_as(postgres::EDITIONS).fetch_all(&self.readers()).await?;
+        Ok(rows.into_iter().collect())
     }
 
     pub async fn claims(&self) -> Result<Vec<Claim>> {
-        Ok(sqlx::query_as("SELECT kind, name, plugin FROM names").fetch_all(&self.readers).await?)
+        Ok(sqlx::query_as("SELECT kind, name, plugin FROM names").fetch_all(&self.readers()).await?)
     }
 
     pub async fn save_claims(&self, claims: &[Claim]) -> Result<()> {
@@ -55,4 +87,10 @@ impl Store {
         }
         Ok(transaction.commit().await?)
     }
+}
+
+async fn read_handshake(connection: &mut AnyConnection, plugin: &str) -> Result<Option<Capabilities>> {
+    let query = sqlx::query_scalar("SELECT capabilities FROM plugins WHERE name = $1").bind(plugin);
+    let json: Option<String> = query.fetch_optional(connection).await?;
+    json.as_deref().map(from_json).transpose()
 }

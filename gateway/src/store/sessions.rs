@@ -7,6 +7,11 @@ use gateway_protocol::messages::{ChatMessage, Classification, Replacement};
 use super::{Store, Transaction, ago, from_json, level_of, now, to_json};
 use crate::error::Result;
 
+/// The owner of the sessions that hold tokens' taint, which only a reset may clear.
+pub const TOKENS: &str = "token";
+/// The owner of the session of each `gateway mcp` process.
+pub const PROCESSES: &str = "process";
+
 /// One turn's place in a session. Each agent has a history of its own there.
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
@@ -36,7 +41,7 @@ impl Store {
         .bind(thread.turn)
         .bind(i64::from(count))
         .bind(i64::try_from(max_bytes).unwrap_or(i64::MAX))
-        .fetch_all(&self.readers)
+        .fetch_all(&self.readers())
         .await?;
         bodies.iter().map(|body| from_json(body)).collect()
     }
@@ -45,7 +50,7 @@ impl Store {
     pub async fn turn_so_far(&self, thread: Thread<'_>) -> Result<Vec<ChatMessage>> {
         let bodies: Vec<String> = sqlx::query_scalar("SELECT body FROM messages WHERE turn = $1 ORDER BY id")
             .bind(thread.turn)
-            .fetch_all(&self.readers)
+            .fetch_all(&self.readers())
             .await?;
         bodies.iter().map(|body| from_json(body)).collect()
     }
@@ -67,7 +72,7 @@ impl Store {
         let rows: Vec<(String, String)> =
             sqlx::query_as("SELECT fake, original FROM replacements WHERE session = $1 ORDER BY id")
                 .bind(session)
-                .fetch_all(&self.readers)
+                .fetch_all(&self.readers())
                 .await?;
         Ok(rows.into_iter().map(|(fake, real)| Replacement { fake, real }).collect())
     }
@@ -75,22 +80,20 @@ impl Store {
     pub async fn add_replacements(&self, session: &str, replacements: &[Replacement]) -> Result<()> {
         let mut transaction = self.touch_session(session).await?;
         for Replacement { fake, real } in replacements {
-            sqlx::query(
-                "INSERT INTO replacements (session, fake, original) VALUES ($1, $2, $3)
-                 ON CONFLICT (session, fake) DO UPDATE SET original = $3",
-            )
-            .bind(session)
-            .bind(fake)
-            .bind(real)
-            .execute(&mut *transaction)
-            .await?;
+            // In two steps, as a token may be too long for the kind of index that an upsert names.
+            for statement in [
+                "UPDATE replacements SET original = $3 WHERE session = $1 AND fake = $2",
+                "INSERT INTO replacements (session, fake, original) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            ] {
+                sqlx::query(statement).bind(session).bind(fake).bind(real).execute(&mut *transaction).await?;
+            }
         }
         Ok(transaction.commit().await?)
     }
 
     pub async fn taint(&self, session: &str) -> Result<Classification> {
         let query = sqlx::query_scalar("SELECT taint FROM sessions WHERE key = $1").bind(session);
-        Ok(level_of(query.fetch_optional(&self.readers).await?))
+        Ok(level_of(query.fetch_optional(&self.readers()).await?))
     }
 
     pub async fn raise_taint(&self, session: &str, level: Classification) -> Result<()> {
@@ -101,7 +104,7 @@ impl Store {
     }
 
     pub async fn delete_session(&self, session: &str) -> Result<()> {
-        sqlx::query("DELETE FROM sessions WHERE key = $1").bind(session).execute(&self.writer).await?;
+        sqlx::query("DELETE FROM sessions WHERE key = $1").bind(session).execute(&self.writer()).await?;
         Ok(())
     }
 
@@ -109,7 +112,7 @@ impl Store {
     pub async fn prune_sessions(&self, age: Duration, kept: u32) -> Result<()> {
         let overgrown = "SELECT session, agent FROM messages GROUP BY session, agent HAVING COUNT(*) > $1";
         let overgrown: Vec<(String, String)> =
-            sqlx::query_as(overgrown).bind(i64::from(kept)).fetch_all(&self.readers).await?;
+            sqlx::query_as(overgrown).bind(i64::from(kept)).fetch_all(&self.readers()).await?;
         for (session, agent) in overgrown {
             sqlx::query(
                 "DELETE FROM messages WHERE session = $1 AND agent = $2 AND id <= (
@@ -119,10 +122,11 @@ impl Store {
             .bind(session)
             .bind(agent)
             .bind(i64::from(kept))
-            .execute(&self.writer)
+            .execute(&self.writer())
             .await?;
         }
-        sqlx::query("DELETE FROM sessions WHERE used_at < $1").bind(ago(age)).execute(&self.writer).await?;
+        let unused = sqlx::query("DELETE FROM sessions WHERE used_at < $1 AND key NOT LIKE $2");
+        unused.bind(ago(age)).bind(format!("{TOKENS}/%")).execute(&self.writer()).await?;
         Ok(())
     }
 

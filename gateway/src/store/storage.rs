@@ -13,7 +13,7 @@ const MAX_TOTAL_BYTES: i64 = 64 << 20;
 impl Store {
     pub async fn stored_value(&self, plugin: &str, key: &str) -> Result<Option<Value>> {
         let query = sqlx::query_scalar("SELECT value FROM plugin_storage WHERE plugin = $1 AND key = $2");
-        let json: Option<String> = query.bind(plugin).bind(key).fetch_optional(&self.readers).await?;
+        let json: Option<String> = query.bind(plugin).bind(key).fetch_optional(&self.readers()).await?;
         json.as_deref().map(from_json).transpose()
     }
 
@@ -21,11 +21,14 @@ impl Store {
     pub async fn stored_keys(&self, plugin: &str, prefix: &str) -> Result<Vec<String>> {
         let query = "SELECT key FROM plugin_storage
                      WHERE plugin = $1 AND key >= $2 AND SUBSTR(key, 1, LENGTH($2)) = $2 ORDER BY key";
-        Ok(sqlx::query_scalar(query).bind(plugin).bind(prefix).fetch_all(&self.readers).await?)
+        Ok(sqlx::query_scalar(query).bind(plugin).bind(prefix).fetch_all(&self.readers()).await?)
     }
 
     /// `null` deletes the key. A write past a limit changes nothing.
     pub async fn store_value(&self, plugin: &str, key: &str, value: &Value) -> Result<()> {
+        if key.contains('\0') {
+            return Err(Error::invalid("a stored key cannot hold a NUL character"));
+        }
         let too_large = |what| Err(Error::new(Code::TooLarge, what));
         let json = to_json(value);
         if key.len() > MAX_KEY_BYTES || json.len() > MAX_VALUE_BYTES {
@@ -33,7 +36,7 @@ impl Store {
                 "a stored key takes up to 1 KiB and its value 1 MiB; put more in the data folder",
             );
         }
-        let mut transaction = self.begin().await?;
+        let mut transaction = self.begin_alone(&format!("storage/{plugin}")).await?;
         let delete =
             sqlx::query_scalar("DELETE FROM plugin_storage WHERE plugin = $1 AND key = $2 RETURNING bytes");
         let removed: Option<i64> = delete.bind(plugin).bind(key).fetch_optional(&mut *transaction).await?;
@@ -58,7 +61,7 @@ impl Store {
     }
 
     pub async fn purge_storage(&self, plugin: &str) -> Result<()> {
-        let mut transaction = self.begin().await?;
+        let mut transaction = self.begin_alone(&format!("storage/{plugin}")).await?;
         for statement in [
             "DELETE FROM plugin_storage WHERE plugin = $1",
             "DELETE FROM plugin_storage_use WHERE plugin = $1",

@@ -14,25 +14,25 @@ pub mod tool_result;
 
 use gateway_protocol::Methods;
 
-use crate::session::route;
+use crate::session::{SessionCell, route};
 
-pub fn route_all(methods: &mut Methods) {
-    route(methods, tool::call);
-    route(methods, hook::run);
-    route(methods, interceptor::run);
-    route(methods, policy::check);
-    route(methods, policy::check_run);
-    route(methods, observer::tell);
-    route(methods, channel::receive);
-    route(methods, channel::verify);
-    route(methods, channel::deliver);
-    route(methods, channel::start);
-    route(methods, channel::stop);
-    route(methods, self::route::call);
-    route(methods, realtime::wire::start);
-    route(methods, realtime::wire::audio);
-    route(methods, realtime::wire::text);
-    route(methods, realtime::wire::stop);
-    route(methods, model::chat);
-    route(methods, slot::call);
+pub fn route_all(methods: &mut Methods, session: SessionCell) {
+    route(methods, session, tool::call);
+    route(methods, session, hook::run);
+    route(methods, session, interceptor::run);
+    route(methods, session, policy::check);
+    route(methods, session, policy::check_run);
+    route(methods, session, observer::tell);
+    route(methods, session, channel::receive);
+    route(methods, session, channel::verify);
+    route(methods, session, channel::deliver);
+    route(methods, session, channel::start);
+    route(methods, session, channel::stop);
+    route(methods, session, self::route::call);
+    route(methods, session, realtime::wire::start);
+    route(methods, session, realtime::wire::audio);
+    route(methods, session, realtime::wire::text);
+    route(methods, session, realtime::wire::stop);
+    route(methods, session, model::chat);
+    route(methods, session, slot::call);
 }

@@ -42,6 +42,9 @@ pub struct ToolResult {
     /// MCP content blocks, for callers that can show more than text.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub content: Option<Vec<Value>>,
+    /// The same result as data, for callers that can use that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Box<Value>>,
 }
 
 impl ToolResult {
@@ -51,5 +54,10 @@ impl ToolResult {
 
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// With this text as its only form, since the others would still say what the old text did.
+    pub fn rewritten(self, text: String) -> Self {
+        Self { text, content: None, structured_content: None, ..self }
     }
 }

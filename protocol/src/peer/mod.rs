@@ -13,6 +13,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -21,20 +22,25 @@ use self::{
     frame::Outgoing,
     state::{State, Waiter},
 };
-use crate::{Notification, Request, RpcError, messages::Cancel};
+use crate::{
+    Notification, Request, RpcError,
+    messages::{Cancel, Progress},
+};
 pub use pipes::Ended;
 
 /// A handle for sending. Nothing moves until [`Peer::run`] is given the pipes.
 #[derive(Clone)]
 pub struct Peer(Arc<Shared>);
 
-/// Receives the text of each `$/progress` for one call, in order.
+/// Receives each `$/progress` for one call, in order.
+pub type ProgressListener = Arc<dyn Fn(&Progress) + Send + Sync>;
+/// The same, for one who wants only their text.
 pub type OnProgress = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What goes with one call, and stays at this end.
 #[derive(Clone, Default)]
 pub struct Extras {
-    pub on_progress: Option<OnProgress>,
+    pub on_progress: Option<ProgressListener>,
     /// For [`Peer::open_call`].
     pub attached: Option<Arc<dyn Any + Send + Sync>>,
 }
@@ -56,14 +62,27 @@ struct Shared {
     state: Mutex<State>,
     /// The longest line that this end reads.
     max_frame_bytes: usize,
+    /// Tells the other end that a request has been given up.
+    cancel: fn(&Peer, u64),
     queued: Notify,
     written: Notify,
 }
 
 impl Peer {
     pub fn new(max_frame_bytes: usize) -> Self {
+        Self::cancelling_with(max_frame_bytes, |peer, id| peer.notify(&Cancel { id: id.into() }))
+    }
+
+    /// For another protocol over the same framing, which has its own way to `cancel` a request.
+    pub fn cancelling_with(max_frame_bytes: usize, cancel: fn(&Self, u64)) -> Self {
         let state = Mutex::new(State { max_sent_bytes: max_frame_bytes, ..State::default() });
-        Self(Arc::new(Shared { state, max_frame_bytes, queued: Notify::new(), written: Notify::new() }))
+        Self(Arc::new(Shared {
+            state,
+            max_frame_bytes,
+            cancel,
+            queued: Notify::new(),
+            written: Notify::new(),
+        }))
     }
 
     /// Changes the longest line that this end sends. A plugin learns that only from `initialize`.
@@ -76,7 +95,21 @@ impl Peer {
         self.request_with(request, Extras::default()).await
     }
 
-    pub async fn request_with<R: Request>(&self, request: &R, extras: Extras) -> Result<R::Reply, CallError> {
+    pub fn request_with<R: Request>(
+        &self,
+        request: &R,
+        extras: Extras,
+    ) -> impl Future<Output = Result<R::Reply, CallError>> + Send {
+        self.call(R::METHOD, request, extras)
+    }
+
+    /// A request that has no type of its own.
+    pub async fn call<Reply: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+        extras: Extras,
+    ) -> Result<Reply, CallError> {
         self.room().await;
         let (reply, replied) = oneshot::channel();
         let id = {
@@ -84,9 +117,8 @@ impl Peer {
             if let Some(reason) = &state.closed {
                 return Err(CallError::Closed { reason: reason.clone(), delivered: false });
             }
-            state.last_id += 1;
-            let id = state.last_id;
-            state.queue(&Outgoing::new(Some(id), R::METHOD, request))?;
+            let id = state.next_id();
+            state.queue(&Outgoing::new(Some(id), method, params))?;
             let ends_at = state.queued - 1;
             state.waiting.insert(id, Waiter { reply, extras, ended: None, ends_at });
             id
@@ -101,11 +133,23 @@ impl Peer {
 
     /// Sends a notification, unless it is too large or the other end has stopped reading.
     pub fn notify<N: Notification>(&self, notification: &N) {
+        self.notify_of(N::METHOD, notification);
+    }
+
+    /// A notification that has no type of its own.
+    pub fn notify_of(&self, method: &str, params: &impl Serialize) {
+        self.send_if_possible(&Outgoing::new(None, method, params));
+    }
+
+    /// Sends a request whose reply is of no interest, and so is not waited for.
+    pub fn post(&self, method: &str, params: &impl Serialize) {
+        let id = self.0.state.lock().next_id();
+        self.send_if_possible(&Outgoing::new(Some(id), method, params));
+    }
+
+    fn send_if_possible(&self, message: &impl Serialize) {
         let mut state = self.0.state.lock();
-        if state.closed.is_none()
-            && state.has_room()
-            && state.queue(&Outgoing::new(None, N::METHOD, notification)).is_ok()
-        {
+        if state.closed.is_none() && state.has_room() && state.queue(message).is_ok() {
             self.0.queued.notify_one();
         }
     }
@@ -179,7 +223,7 @@ impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
         let unanswered = self.peer.0.state.lock().waiting.remove(&self.id).is_some();
         if unanswered {
-            self.peer.notify(&Cancel { id: self.id.into() });
+            (self.peer.0.cancel)(self.peer, self.id);
         }
     }
 }

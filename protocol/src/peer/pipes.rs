@@ -135,12 +135,9 @@ impl Peer {
         }
     }
 
-    fn progress(&self, Progress { id, text }: Progress) {
-        let listener =
-            id.as_u64().and_then(|id| self.0.state.lock().waiting.get(&id)?.extras.on_progress.clone());
-        if let (Some(listener), Some(text)) = (listener, text) {
-            listener(&text);
-        }
+    fn progress(&self, progress: Progress) {
+        let listener = |id| self.0.state.lock().waiting.get(&id)?.extras.on_progress.clone();
+        progress.id.as_u64().and_then(listener).into_iter().for_each(|listener| listener(&progress));
     }
 
     fn serve(&self, raw_id: &RawValue, method: &str, params: Option<&RawValue>, methods: &Methods) {

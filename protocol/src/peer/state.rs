@@ -36,6 +36,11 @@ pub struct Waiter {
 }
 
 impl State {
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
     pub fn backlog(&self) -> u64 {
         self.queued - self.written
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -10,18 +11,27 @@ __all__ = ["HookEvent", "Hooks", "PluginInput"]
 
 Handler = TypeVar("Handler", bound=Callable[..., object])
 
+# The adapter sets these around each handler and tool, as one process serves every conversation.
+current_agent = ContextVar[str | None]("agent", default=None)
+current_session = ContextVar[str | None]("session", default=None)
+
 
 @dataclass
 class PluginInput:
-    """What a plugin's factory is told. `directory` is the plugin's writable folder.
-
-    One process serves every conversation, so there is no current session or agent.
-    """
+    """What a plugin's factory is told. `directory` is the plugin's writable folder."""
 
     directory: str
     config: dict[str, Any] = field(default_factory=dict)
-    session: None = None
-    agent: None = None
+
+    @property
+    def agent(self) -> str | None:
+        """Inside a handler or a tool, the name of the agent that it runs for."""
+        return current_agent.get()
+
+    @property
+    def session(self) -> str | None:
+        """Inside a handler or a tool, the name of the session that it runs for."""
+        return current_session.get()
 
 
 class HookEvent:

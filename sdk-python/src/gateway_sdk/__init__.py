@@ -1,4 +1,4 @@
-"""Write gateway plugins in Python. The names in `__all__` are the whole public API."""
+"""Write gateway plugins in Python. The public API is `__all__`, here and in `testing`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial, wraps
 
-from aru.plugins import HookEvent, Hooks, PluginInput
+from aru.plugins import HookEvent, Hooks, PluginInput, current_agent, current_session
 
 from .capabilities.interceptors import EVENTS, Event
 from .capabilities.observers import Observation
+from .context import Context
 from .errors import print_trace, require_known
 from .plugin import Plugin
 
@@ -22,6 +23,9 @@ _PERMISSIONS = {
     "read_file": ("read", "path"),
     "write_file": ("write", "path"),
 }
+_CONTEXT = inspect.Parameter(
+    "_context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=Context
+)
 
 _Handler = Callable[[HookEvent], object]
 
@@ -48,7 +52,7 @@ def _register(plugin: Plugin, hooks: object) -> None:
     if not isinstance(hooks, Hooks):
         raise TypeError(f"plugin(ctx, options) must return Hooks, not {type(hooks).__name__}")
     for name, function in hooks.tools.items():
-        plugin.tool(name=name)(function)
+        plugin.tool(name=name)(_with_context(function))
     observers = 0
     for name, handler in hooks.handlers:
         require_known("hook", name, (*EVENTS, *_RENAMED, "event", *_NEVER_FIRED))
@@ -62,27 +66,56 @@ def _register(plugin: Plugin, hooks: object) -> None:
             plugin.interceptor(_RENAMED.get(name, name))(partial(_intercept, name, handler))
 
 
-def _intercept(name: str, handler: _Handler, event: Event) -> Awaitable[None] | None:
-    return _run(handler, HookEvent(name, event.data), partial(_as_in_aru, event))
+def _with_context(function: Callable[..., object]) -> Callable[..., object]:
+    """The same tool, but one that the SDK gives its call's context."""
+
+    @wraps(function.func if isinstance(function, partial) else function)
+    def tool(**args: object) -> object:
+        context = next(value for value in args.values() if isinstance(value, Context))
+        args.pop(
+            _CONTEXT.name, None
+        )  # A context parameter of the function's own replaces this one.
+        return _run(partial(function, **args), context, nullcontext)
+
+    signature = inspect.signature(function)
+    parameters = sorted([_CONTEXT, *signature.parameters.values()], key=lambda each: each.kind)
+    vars(tool)["__signature__"] = signature.replace(parameters=parameters)
+    return tool
 
 
-def _observe(handler: _Handler, seen: Observation) -> Awaitable[None] | None:
-    return _run(handler, HookEvent("event", seen.payload | {"event_type": seen.event}), _forgiven)
+def _intercept(name: str, handler: _Handler, event: Event) -> object:
+    handle = partial(handler, HookEvent(name, event.data))
+    return _run(handle, event.ctx, partial(_as_in_aru, event))
+
+
+def _observe(handler: _Handler, seen: Observation) -> object:
+    handle = partial(handler, HookEvent("event", seen.payload | {"event_type": seen.event}))
+    return _run(handle, seen.ctx, _forgiven)
 
 
 def _run(
-    handler: _Handler, event: HookEvent, guard: Callable[[], AbstractContextManager[None]]
-) -> Awaitable[None] | None:
-    """Run a handler, plain or async, inside `guard`."""
+    work: Callable[[], object], context: Context, guard: Callable[[], AbstractContextManager[None]]
+) -> object:
+    """Run a handler or a tool, plain or async, inside `guard`."""
 
-    async def finish(outcome: Awaitable[object]) -> None:
-        with guard():
-            await outcome
+    async def finish(outcome: Awaitable[object]) -> object:
+        with _serving(context), guard():
+            return await outcome
 
     outcome = None
-    with guard():
-        outcome = handler(event)
-    return finish(outcome) if inspect.isawaitable(outcome) else None
+    with _serving(context), guard():
+        outcome = work()
+    return finish(outcome) if inspect.isawaitable(outcome) else outcome
+
+
+@contextmanager
+def _serving(context: Context) -> Iterator[None]:
+    agent, session = current_agent.set(context.agent), current_session.set(context.session)
+    try:
+        yield
+    finally:
+        current_agent.reset(agent)
+        current_session.reset(session)
 
 
 @contextmanager

@@ -45,9 +45,9 @@ class Context:
         This blocks, so it is for plain handlers; an async one gets `asyncio.CancelledError`.
         """
         woken = Event()
-        forget = self._request.on_cancel(woken.set)
+        self._request.on_cancel(woken.set)
         woken.wait(seconds)
-        forget()
+        self._request.forget(woken.set)
         return self.cancelled
 
     def progress(self, text: str) -> None:

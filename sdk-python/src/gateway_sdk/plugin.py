@@ -232,11 +232,13 @@ class Plugin:
 
     def run(self) -> NoReturn:
         """Serve the gateway until it hangs up. Only a plugin started by `command` must call it."""
-        connection = Connection(*stdio.claim())
+        self._connect(Connection(*stdio.claim())).serve()
+
+    def _connect(self, connection: Connection) -> Server:
         self.log._notify = connection.notify
         self.storage._connection = connection
         initialize = partial(self._registry.initialize, connection, lambda: self.system_prompt)
-        Server(connection, initialize, self._registry.methods).serve()
+        return Server(connection, initialize, self._registry.methods, self._registry.async_calls)
 
 
 def _register(add: Callable[[str, Any], None], name: str | None, function: object) -> object:

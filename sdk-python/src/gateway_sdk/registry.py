@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 from .capabilities import Capability
 from .errors import ProtocolError
 from .wire.connection import DEFAULT_MAX_FRAME_BYTES, Connection
-from .wire.request import Json, Method, Request, settle
+from .wire.request import Json, Method, Request, settle, shared_loop
 
 PROTOCOL_VERSION = 1
 
@@ -28,6 +28,7 @@ class Settings:
 class Registry:
     def __init__(self) -> None:
         self.methods: dict[str, Method] = {}
+        self.async_calls: set[tuple[str, str]] = set()
         self.setups: list[Callable[[], object]] = []
         self._capabilities: dict[str, Capability] = {}
         self._settings: Settings | None = None
@@ -75,6 +76,10 @@ class Registry:
             del self.setups[0]
 
         self._declared = True
+        for capability in self._capabilities.values():
+            self.async_calls.update(capability.async_calls())
+        if self.async_calls:
+            shared_loop()  # Started now, so that the thread that reads need not wait for it.
         declared: Json = {key: each.declare() for key, each in self._capabilities.items()}
         declared["system_prompt"] = system_prompt()
         return {

@@ -69,12 +69,14 @@ async fn an_agent_s_plugin_stays_within_its_bounds_and_the_operator_s_are_out_of
     scene.home.ok(&["approval", "deny"]).await;
 
     scene.config(&format!(
-        "{GRANTS}\nagents.clerk.auto_approve = ['*']\nplugins.gone.config.key = 'a secret'"
+        "{GRANTS}\nagents.clerk.auto_approve = ['*']\nplugins.gone.config.key = 'a secret'\nagents.other.tools = ['awaited:*', 'forecast']"
     ));
     scene.home.ok(&["plugin", "list"]).await;
     for (manifest, more, why) in [
         (json!({"name": "bank"}), "", "you did not install `bank`"),
         (json!({"name": "gone"}), "", "used by the operator"),
+        (json!({"name": "awaited"}), "", "used by the operator"),
+        (json!({"name": "new"}), "plugin.tool(name='forecast')(work)", "other plans for `tool:forecast`"),
         (json!({"name": "new"}), "@plugin.policy\ndef mine(call): pass", "only tools"),
     ] {
         assert_says(install(manifest, more).await.text(), &[why]);
@@ -103,4 +105,31 @@ async fn an_agent_s_plugin_stays_within_its_bounds_and_the_operator_s_are_out_of
     scene.home.ok(&["approval", "allow"]).await;
     install(reaching("two"), "").await.assert_error(403, "approval_required", &["two.example.com"]);
     assert_says(install(reaching("one"), "").await.text(), &["Installed new."]);
+    let own = scene.home.path("workspace/clerk/new").display().to_string();
+    scene
+        .home
+        .run(&["plugin", "install", &own, "--yes"])
+        .await
+        .assert_failed(1, &["agent `clerk` has a plugin"]);
+}
+
+#[tokio::test]
+async fn an_agent_installs_from_the_registry_only_with_a_person_s_approval() {
+    let scene = Scene::new(&[]).await;
+    let home = &scene
+        .config(&format!("{GRANTS}\nagents.clerk.auto_approve = ['manage_plugin']\nregistry.url = 'shelf'"))
+        .home;
+    home.ok(&["plugin", "publish", &super::kit(home, "1.0.0", json!({}), "")]).await;
+    let server = home.serve().await;
+    let call = async |tool: &str, args| {
+        server.post(&format!("/v1/tools/{tool}"), json!({"args": args, "agent": "clerk"})).await
+    };
+    assert_says(call("plugin_scan", json!({"source": "kit"})).await.text(), &[r#""ok":true"#]);
+    assert_eq!(call("plugin_scan", json!({"source": server.url})).await.body["is_error"], true);
+
+    let asked = call("plugin_install", json!({"source": "kit"})).await;
+    asked.assert_error(403, "approval_required", &["shelf", "hash"]);
+    home.ok(&["approval", "allow", asked.body["error"]["approval"].as_str().unwrap()]).await;
+    assert_says(call("plugin_install", json!({"source": "kit"})).await.text(), &["Installed kit"]);
+    assert_eq!(call("edition", json!({})).await.text(), "1.0.0");
 }

@@ -3,26 +3,10 @@
 use std::{fs, path::PathBuf, process::Stdio};
 
 use gateway_tests::{Home, assert_says, binary, repository, until};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::process::Command;
 
-/// Writes version `edition` of `kit` beside the home, in a folder of another name.
-fn kit(home: &Home, edition: &str, manifest: Value, more: &str) -> String {
-    let (folder, mut keys) =
-        (home.outside("download"), json!({"name": "kit", "version": edition, "entry": "main.py"}));
-    keys.as_object_mut().unwrap().extend(manifest.as_object().unwrap().clone());
-    let code = format!(
-        "from gateway_sdk import *\nplugin = Plugin()\n@plugin.tool\ndef edition(): return {edition:?}\n{more}"
-    );
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("manifest.json"), keys.to_string()).unwrap();
-    fs::write(folder.join("main.py"), code).unwrap();
-    folder.display().to_string()
-}
-
-fn entries(home: &Home) -> Vec<PathBuf> {
-    fs::read_dir(home.path("plugins")).unwrap().map(|entry| entry.unwrap().file_name().into()).collect()
-}
+use super::{entries, kit};
 
 #[tokio::test]
 async fn an_update_needs_consent_only_where_it_widens_and_can_be_rolled_back() {

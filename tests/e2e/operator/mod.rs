@@ -4,6 +4,10 @@ mod access;
 mod commands;
 mod config;
 mod editing;
+mod metrics;
+mod oversight;
+mod tokens;
+mod upkeep;
 
 use gateway_tests::Home;
 

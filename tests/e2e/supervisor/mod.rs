@@ -6,6 +6,7 @@ mod lifecycle;
 mod manifests;
 mod misbehaviour;
 mod reloading;
+mod scaling;
 
 /// A Python plugin whose one tool, `say`, answers `text`.
 pub fn saying(text: &str) -> String {

@@ -1,7 +1,10 @@
 //! Stand-ins for the messaging platforms. Each enforces its platform's rules, so a wrong request fails.
 
 pub mod chatwoot;
+pub mod files;
 mod form;
+pub mod google;
+mod mail;
 pub mod oauth;
 pub mod slack;
 mod stand_in;

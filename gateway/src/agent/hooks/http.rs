@@ -29,7 +29,7 @@ impl Redactor for HttpRedact {
     }
 
     async fn redact(&self, input: HookInput<'_>, caller: &Caller) -> Result<HookResult> {
-        let session = caller.session.as_ref().map(|session| &session.name);
+        let session = caller.session_id();
         let body = json!({"stage": input.stage, "text": input.text, "session": session, "map": input.map});
         self.service.post(&body, "{text, map?: [{fake, real}]}", caller).await
     }

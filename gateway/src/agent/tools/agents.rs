@@ -27,7 +27,7 @@ impl Arguments for EnableTool {
     const ASKS: Asks = Asks::UntilAlways;
 
     async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
-        grant(&current(caller, dispatcher)?.name, &self.name, dispatcher)
+        grant(&current(caller, dispatcher)?.name, &self.name, dispatcher).await
     }
 }
 
@@ -79,21 +79,24 @@ impl Arguments for ManageAgent {
         let value = || self.value.as_deref().ok_or_else(|| Error::invalid("this action needs a `value`"));
         let target =
             || config.agents.get(name).ok_or_else(|| Error::not_found(format!("there is no agent `{name}`")));
-        let set = |key, value: toml_edit::Value| {
+        let set = async |key: &'static str, value: toml_edit::Value| {
             target()?;
-            dispatcher.settings.edit(|editor| editor.set(&["agents", name], key, value))?;
+            dispatcher.settings.edit(|editor| editor.set(&["agents", name], key, value)).await?;
             Ok(format!("Changed agent {name}."))
         };
         match self.action {
             Action::List | Action::Get => Ok(describe(target()?)),
             Action::Create => {
                 create(name, &caller.anonymous(self.value.clone().unwrap_or_default()), &manager, dispatcher)
+                    .await
             }
-            Action::SetPersona => set("system_prompt", literal(&caller.anonymous(value()?.into())).into()),
-            Action::SetModel => set("models", toml_edit::Value::from_iter([literal(value()?)])),
-            Action::SetUtilityModel => set("utility_model", literal(value()?).into()),
-            Action::AddTool => grant(&target()?.name, value()?, dispatcher),
-            Action::RemoveTool => revoke(target()?, value()?, dispatcher),
+            Action::SetPersona => {
+                set("system_prompt", literal(&caller.anonymous(value()?.into())).into()).await
+            }
+            Action::SetModel => set("models", toml_edit::Value::from_iter([literal(value()?)])).await,
+            Action::SetUtilityModel => set("utility_model", literal(value()?).into()).await,
+            Action::AddTool => grant(&target()?.name, value()?, dispatcher).await,
+            Action::RemoveTool => revoke(target()?, value()?, dispatcher).await,
             Action::Remember => {
                 memory::remember(target()?, value()?.into(), caller, dispatcher).await?;
                 Ok(format!("Agent {name} will remember that."))
@@ -115,37 +118,41 @@ fn describe(Agent { name, system_prompt, models, tools, hooks, .. }: &Agent) -> 
 }
 
 /// It has its maker's project, models and hooks, and no tools.
-fn create(name: &str, persona: &str, maker: &Agent, dispatcher: &Dispatcher) -> Result<String> {
+async fn create(name: &str, persona: &str, maker: &Agent, dispatcher: &Dispatcher) -> Result<String> {
     let config = dispatcher.settings.get();
     if config.agents.contains_key(name) {
         return Err(Error::invalid(format!("agent `{name}` exists already")));
     }
-    dispatcher.settings.edit(|editor| {
-        // The only agent is the default without saying so, and a second must not change that.
-        config
-            .default_agent()
-            .iter()
-            .try_for_each(|old| editor.set(&["agents", &old.name], "default", true))?;
-        let table = ["agents", name];
-        editor.set(&table, "project", &maker.project)?;
-        editor.set_list(&table, "models", &maker.models)?;
-        editor.set_list(&table, "hooks", &maker.hooks)?;
-        editor.set(&table, "system_prompt", literal(persona))
-    })?;
+    dispatcher
+        .settings
+        .edit(|editor| {
+            // The only agent is the default without saying so, and a second must not change that.
+            config
+                .default_agent()
+                .iter()
+                .try_for_each(|old| editor.set(&["agents", &old.name], "default", true))?;
+            let table = ["agents", name];
+            editor.set(&table, "project", &maker.project)?;
+            editor.set_list(&table, "models", &maker.models)?;
+            editor.set_list(&table, "hooks", &maker.hooks)?;
+            editor.set(&table, "system_prompt", literal(persona))
+        })
+        .await?;
     Ok(format!("Created agent {name}."))
 }
 
 /// One tool at a time, and by its full name, so that a newcomer never inherits the grant.
-fn grant(agent: &str, tool: &str, dispatcher: &Dispatcher) -> Result<String> {
+async fn grant(agent: &str, tool: &str, dispatcher: &Dispatcher) -> Result<String> {
     let tables = dispatcher.tables();
     let tool = &tables.tools.get(tool).ok_or_else(|| tables.missing(Kind::Tool, tool))?.full_name;
     dispatcher
         .settings
-        .edit(|editor| editor.extend_list(&["agents", agent], "tools", slice::from_ref(tool)))?;
+        .edit(|editor| editor.extend_list(&["agents", agent], "tools", slice::from_ref(tool)))
+        .await?;
     Ok(format!("Agent {agent} now holds {tool}."))
 }
 
-fn revoke(agent: &Agent, name: &str, dispatcher: &Dispatcher) -> Result<String> {
+async fn revoke(agent: &Agent, name: &str, dispatcher: &Dispatcher) -> Result<String> {
     let tables = dispatcher.tables();
     let tool = tables.tools.get(name);
     let grants_it = |grant: &str| grant == name || tool.is_some_and(|tool| tool.is_granted_by(grant));
@@ -157,9 +164,12 @@ fn revoke(agent: &Agent, name: &str, dispatcher: &Dispatcher) -> Result<String> 
             "agent `{agent}` holds `{name}` through `{wide}`; remove that instead"
         )));
     }
-    dispatcher.settings.edit(|editor| {
-        editor.remove_items(&["agents", agent], "tools", grants_it);
-        Ok(())
-    })?;
+    dispatcher
+        .settings
+        .edit(|editor| {
+            editor.remove_items(&["agents", agent], "tools", grants_it);
+            Ok(())
+        })
+        .await?;
     Ok(format!("Agent {agent} does not hold {name} now."))
 }

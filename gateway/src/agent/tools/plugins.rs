@@ -6,21 +6,30 @@ use serde_json::json;
 
 use super::Arguments;
 use crate::{
-    agent::own_plugins::OwnPlugins,
+    agent::own_plugins::{OwnPlugins, Whence},
     dispatch::{Asks, Caller, Dispatcher},
     error::{Error, Result},
-    host::{Record, Release},
+    host::Release,
     package::scan::Verdict,
 };
 
 /// The grant that stands for all five.
 const FAMILY: Option<&str> = Some("manage_plugin");
 
-/// Check a plugin that you have written in the workspace, without installing it.
+fn whence<'a>(path: Option<&'a str>, source: Option<&'a str>) -> Result<Whence<'a>> {
+    let whence = source.map(Whence::Registry).or(path.map(Whence::Workspace));
+    whence.ok_or_else(|| {
+        Error::invalid("give the plugin's `path` in the workspace, or its `source` in the registry")
+    })
+}
+
+/// Check a plugin that you have written in the workspace, or one in the registry, without installing it.
 #[derive(Deserialize, JsonSchema)]
 pub struct Scan {
     /// Its file or folder in the workspace.
-    path: String,
+    path: Option<String>,
+    /// Instead, its name in the registry.
+    source: Option<String>,
 }
 
 impl Arguments for Scan {
@@ -29,13 +38,14 @@ impl Arguments for Scan {
 
     async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
         let plugins = OwnPlugins::of(caller, dispatcher)?;
-        let mut report = json!(plugins.scan(&self.path).await?.scan);
+        let mut report =
+            json!(plugins.scan(whence(self.path.as_deref(), self.source.as_deref())?).await?.staged.scan);
         report["ok"] = (report["verdict"] != json!(Verdict::Danger)).into();
         Ok(report.to_string())
     }
 }
 
-/// Install a plugin that you have written in the workspace. Its tools are yours from your next step.
+/// Install a plugin that you have written in the workspace, or one from the registry. Its tools are yours from your next step.
 ///
 /// The simplest is one Python file, such as `dice.py`:
 ///
@@ -55,14 +65,13 @@ pub struct Install {
     path: Option<String>,
     /// What it is called: its manifest's name, or else its file's or folder's.
     name: Option<String>,
+    /// Instead of a path, its name in the registry. A person must approve that.
+    source: Option<String>,
 }
 
 impl Install {
-    fn path(&self) -> Result<&str> {
-        self.path
-            .as_deref()
-            .or(self.name.as_deref())
-            .ok_or_else(|| Error::invalid("give the plugin's `path`"))
+    fn whence(&self) -> Result<Whence<'_>> {
+        whence(self.path.as_deref().or(self.name.as_deref()), self.source.as_deref())
     }
 }
 
@@ -74,15 +83,15 @@ impl Arguments for Install {
     const ASKS: Asks = Asks::UntilAlways;
 
     async fn concern(self, caller: &Caller, dispatcher: &Dispatcher) -> Option<String> {
-        OwnPlugins::of(caller, dispatcher).ok()?.concern(self.path().ok()?).await
+        OwnPlugins::of(caller, dispatcher).ok()?.concern(self.whence().ok()?).await
     }
 
     async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
-        OwnPlugins::of(caller, dispatcher)?.install(self.path()?, self.name.as_deref()).await
+        OwnPlugins::of(caller, dispatcher)?.install(self.whence()?, self.name.as_deref()).await
     }
 }
 
-/// Install one of your plugins again, from where it is in the workspace. If that fails, the old version goes on.
+/// Install one of your plugins again, from where it came. If that fails, the old version goes on.
 #[derive(Deserialize, JsonSchema)]
 pub struct Reload {
     name: String,
@@ -96,12 +105,12 @@ impl Arguments for Reload {
 
     async fn concern(self, caller: &Caller, dispatcher: &Dispatcher) -> Option<String> {
         let plugins = OwnPlugins::of(caller, dispatcher).ok()?;
-        plugins.concern(&plugins.own(&self.name).ok()?.origin.source).await
+        plugins.concern(Whence::from(&plugins.own(&self.name).ok()?.origin)).await
     }
 
     async fn run(self, caller: &Caller, dispatcher: &Dispatcher) -> Result<String> {
         let plugins = OwnPlugins::of(caller, dispatcher)?;
-        plugins.install(&plugins.own(&self.name)?.origin.source, Some(&self.name)).await
+        plugins.install(Whence::from(&plugins.own(&self.name)?.origin), Some(&self.name)).await
     }
 }
 
@@ -116,7 +125,7 @@ impl Arguments for List {
     async fn run(self, _: &Caller, dispatcher: &Dispatcher) -> Result<String> {
         let plugins = dispatcher.host.plugins().await.into_iter().map(|plugin| {
             let (name, status) = (&plugin.name, plugin.status());
-            let release = Release::read(&Record::Current.file(dispatcher.settings.home(), name)).ok().flatten();
+            let release = Release::current(dispatcher.settings.home(), name);
             let by = release.and_then(|release| release.agent).map_or("the operator".into(), |it| format!("agent {it}"));
             let provides: Vec<_> = status.offers.iter().map(ToString::to_string).collect();
             json!({"name": name, "version": status.manifest.version, "state": status.state, "provides": provides, "installed_by": by})

@@ -3,7 +3,7 @@
 use crate::{
     dispatch::{Asks, Caller, Dispatcher},
     error::{Error, Result},
-    store::Approval,
+    store::{Approval, AuditEntry, AuditKind, Signal},
     text::clip,
 };
 
@@ -24,14 +24,26 @@ impl Dispatcher {
             return Err(not_waiting(id));
         }
         let (verb, who) = (if answer == Answer::Deny { "Denied" } else { "Allowed" }, by.sender.as_deref());
+        let entry = by.audit_entry(AuditKind::Approval, subject, &verb.to_lowercase(), id);
+        self.store.audit(AuditEntry { agent: approval.agent.clone(), ..entry });
         tracing::info!("{verb} {subject} ({id}), by {:?}", who.unwrap_or("the operator"));
         // Before the turn wakes, so that its next call does not ask.
-        let henceforth = if answer == Answer::Always { self.allow_always(&approval) } else { String::new() };
-        self.answered.notify_waiters();
+        let henceforth =
+            if answer == Answer::Always { self.allow_always(&approval).await } else { String::new() };
+        self.wake_those_who_ask();
+        // Those who wait also look by themselves.
+        _ = self.store.signal(Signal::Answered).await;
         Ok(format!("{verb} {subject} ({id}).{henceforth}"))
     }
 
+    pub fn wake_those_who_ask(&self) {
+        self.answered.notify_waiters();
+    }
+
     async fn answerable(&self, id: Option<&str>, by: &Caller) -> Result<Approval> {
+        if by.token.is_some() {
+            return Err(Error::invalid("only the operator's token can answer approvals"));
+        }
         let mut pending = self.store.pending_approvals().await?;
         if let Some(chat) = &by.conversation {
             let config = self.settings.get();
@@ -61,7 +73,7 @@ impl Dispatcher {
     }
 
     /// Returns what that means from now on.
-    fn allow_always(&self, Approval { agent, tool, reasons, .. }: &Approval) -> String {
+    async fn allow_always(&self, Approval { agent, tool, reasons, .. }: &Approval) -> String {
         let tables = self.tables();
         let can_be_always =
             |tool: &&String| tables.tools.get(tool).is_none_or(|it| it.tool.nature().asks != Asks::EveryTime);
@@ -70,7 +82,8 @@ impl Dispatcher {
             return " That is for this once, as it must be approved every time.".into();
         };
         let tools = std::slice::from_ref(tool);
-        match self.settings.edit(|editor| editor.extend_list(&["agents", agent], "auto_approve", tools)) {
+        match self.settings.edit(|editor| editor.extend_list(&["agents", agent], "auto_approve", tools)).await
+        {
             Ok(()) if reasons.is_empty() => format!(" Agent {agent} may use it unasked from now on."),
             Ok(()) => format!(" It is in the `auto_approve` of agent {agent}, but a policy can still ask."),
             Err(error) => {

@@ -11,7 +11,7 @@ use crate::{
     dispatch::{Caller, Clearance, Dispatcher, Parcel},
     error::Result,
     secrets,
-    store::{Approval, Conversation},
+    store::{Approval, AuditKind, Conversation},
 };
 
 const HOLDING_REPLY: &str = "This needs a person's approval. I have asked, and will go on once they answer.";
@@ -53,8 +53,12 @@ impl Dispatcher {
             asked_in: if let Some(Approver::Chat(chat)) = approver { Some(chat.clone()) } else { None },
             expires_at: SystemTime::now() + own_expiry.unwrap_or(self.settings.get().limits.approval).0,
         };
-        let approval = self.store.open_approval(digest, draft).await?;
+        let (fresh_id, approval) = (draft.id.clone(), self.store.open_approval(digest, draft).await?);
         let id = &approval.id;
+        if *id == fresh_id {
+            let detail = format!("{id}: {}", question.why());
+            self.store.audit(caller.audit_entry(AuditKind::Approval, question.name(), "asked", &detail));
+        }
         match (approver, self.open_outbox()) {
             (Some(Approver::Operator(on_approval)), _) => on_approval(id, &wording(&approval, usize::MAX)),
             (Some(Approver::Chat(chat)), Some(outbox)) => {

@@ -11,14 +11,14 @@ use std::{
 use async_trait::async_trait;
 use gateway_protocol::messages::Object;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 pub use self::{answer::Answer, asking::OnApproval};
-use super::{Caller, Dispatcher, Running};
+use super::{Caller, Dispatcher, Running, StepKind};
 use crate::{
     error::{Code, Error, Result},
-    store::{Approval, Store},
+    secrets::hash_of,
+    store::{Approval, AuditKind, Store},
 };
 
 /// Another process may store the answer, and cannot wake this one.
@@ -62,7 +62,21 @@ impl Dispatcher {
         caller: &Caller,
         journal: Option<&dyn Journal>,
     ) -> Result<Approved> {
+        let step = caller.step(StepKind::Approval, question.name());
+        let outcome = self.obtain(question, caller, journal).await;
+        step.end_as(&outcome);
+        outcome
+    }
+
+    async fn obtain(
+        &self,
+        question: &Question,
+        caller: &Caller,
+        journal: Option<&dyn Journal>,
+    ) -> Result<Approved> {
         if self.tables().on_permission(question, caller).await? {
+            let by = "by a trusted plugin's `permission.ask`";
+            self.store.audit(caller.audit_entry(AuditKind::Approval, question.name(), "allowed", by));
             return Ok(Approved::AtOnce);
         }
         let approver = self.approver_for(caller);
@@ -140,32 +154,40 @@ impl Question {
         self.concerns.iter().map(|concern| concern.reason.clone()).collect()
     }
 
+    pub fn why(&self) -> String {
+        match self.concerns.is_empty() {
+            true => format!("{} needs a person's approval", self.subject()),
+            false => self.reasons().join("; "),
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.tool.as_deref().unwrap_or("a message")
+    }
+
     fn subject(&self) -> String {
         self.tool.as_ref().map_or("this message".into(), |tool| format!("this call of `{tool}`"))
     }
 
-    /// An answer holds for these arguments, this agent and these policies. On a channel, or if a turn waits
+    /// An answer holds for these arguments, this agent, this token and these policies. On a channel, or if a turn waits
     /// for it, it also holds for one session alone. A reason may be worded differently each time.
     fn digest(&self, caller: &Caller, is_awaited: bool) -> Result<String> {
         let policies: Vec<_> = self.concerns.iter().map(|concern| &concern.policy).collect();
         let agent = caller.agent.as_ref().map(|agent| &agent.name);
         let session = caller.session.as_ref().filter(|_| is_awaited || caller.conversation.is_some());
-        let mut asked = json!([self.tool, self.args, agent, policies, session.map(|session| &session.key)]);
+        let owner = session.map(|session| &session.key).or(caller.token.as_ref());
+        let mut asked = json!([self.tool, self.args, agent, policies, owner]);
         asked.sort_all_objects();
         let asked = asked.to_string();
         if asked.len() > MAX_ARGS_BYTES {
             let subject = self.subject();
             return Err(Error::new(Code::TooLarge, format!("{subject} needs approval, and is over 1 MiB")));
         }
-        Ok(hex::encode(Sha256::digest(asked)))
+        Ok(hash_of(asked))
     }
 
     fn refusal(&self, id: &str) -> Error {
-        let why = match self.concerns.is_empty() {
-            true => format!("{} needs a person's approval", self.subject()),
-            false => self.reasons().join("; "),
-        };
-        let message = format!("{why}. After `gateway approval allow {id}`, the same passes once");
+        let message = format!("{}. After `gateway approval allow {id}`, the same passes once", self.why());
         Error { approval: Some(id.into()), ..Error::new(Code::ApprovalRequired, message) }
     }
 }

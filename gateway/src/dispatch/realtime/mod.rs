@@ -49,7 +49,9 @@ impl Dispatcher {
         let provider =
             tables.realtime.get(provider).ok_or_else(|| tables.missing(Kind::Realtime, provider))?;
         let place = self.streams.take_place(&provider.endpoint.plugin.name, &tables.config.limits)?;
-        self.check_run("", &caller).await?;
+        self.check_run("", &caller)
+            .await
+            .inspect_err(|error| self.audit_denial("a stream", &caller, error))?;
         Stream::new(self.clone(), provider, place, caller).await
     }
 }

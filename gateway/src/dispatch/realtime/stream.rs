@@ -25,10 +25,10 @@ pub struct Stream {
     accepts_text: bool,
     place: Place,
     /// Locked for each request, so that there is one at a time. `None` once the process has been let go.
-    line: Mutex<Option<Line>>,
+    binding: Mutex<Option<Binding>>,
 }
 
-struct Line {
+struct Binding {
     endpoint: Endpoint,
     process: Pinned,
     /// Whether the provider may be keeping something for this stream.
@@ -43,14 +43,14 @@ impl Stream {
         caller: Caller,
     ) -> Result<Self> {
         let (endpoint, process) = provider.endpoint.pinned().await?;
-        let line = Mutex::new(Some(Line { endpoint, process, is_started: false }));
+        let binding = Mutex::new(Some(Binding { endpoint, process, is_started: false }));
         let (accepts_text, provider) = (provider.accepts_text, provider.name.clone());
-        Ok(Self { dispatcher, caller, provider, accepts_text, place, line })
+        Ok(Self { dispatcher, caller, provider, accepts_text, place, binding })
     }
 
     pub async fn start(&self, options: Object) -> Result<()> {
-        let mut line = self.line.lock().await;
-        let Line { endpoint, is_started, .. } = self.while_open(&mut line)?;
+        let mut binding = self.binding.lock().await;
+        let Binding { endpoint, is_started, .. } = self.while_open(&mut binding)?;
         let (name, stream) = (self.provider.clone(), self.place.id.clone());
         let start = RealtimeStart { name, stream, options, ctx: endpoint.context(&self.caller) };
         self.attempt(async {
@@ -66,8 +66,8 @@ impl Stream {
         match said {
             Said::Audio(data) => {
                 let audio = RealtimeAudio { stream: self.place.id.clone(), data: Base64(data) };
-                let mut line = self.line.lock().await;
-                self.attempt(self.while_open(&mut line)?.endpoint.call(&audio)).await
+                let mut binding = self.binding.lock().await;
+                self.attempt(self.while_open(&mut binding)?.endpoint.call(&audio)).await
             }
             Said::Text(text) => Box::pin(self.send_text(text)).await,
         }
@@ -79,8 +79,8 @@ impl Stream {
         }
         let text = self.unless_stopped(self.dispatcher.take_in(text, &self.caller)).await?;
         let text = RealtimeText { stream: self.place.id.clone(), text };
-        let mut line = self.line.lock().await;
-        self.attempt(self.while_open(&mut line)?.endpoint.call_for(&text, &self.caller, None)).await
+        let mut binding = self.binding.lock().await;
+        self.attempt(self.while_open(&mut binding)?.endpoint.call_for(&text, &self.caller, None)).await
     }
 
     /// What the provider said next, as the client may have it. The error is why the stream ended.
@@ -106,7 +106,9 @@ impl Stream {
 
     /// Waits for the stream's end, whatever brings it; then tells the provider and lets its process go.
     pub async fn see_out(&self) {
-        let Some(process) = self.line.lock().await.as_ref().map(|line| line.process.clone()) else { return };
+        let Some(process) = self.binding.lock().await.as_ref().map(|binding| binding.process.clone()) else {
+            return;
+        };
         tokio::select! {
             biased;
             () = self.until_ended() => {}
@@ -114,17 +116,17 @@ impl Stream {
             loss = process.until_lost() => self.stop(&loss.message),
         }
         let ending = self.place.backlog.ending.wait().await;
-        let line = self.line.lock().await.take();
-        if let Some(line) = line.filter(|line| line.is_started && !ending.is_by_provider) {
+        let binding = self.binding.lock().await.take();
+        if let Some(binding) = binding.filter(|binding| binding.is_started && !ending.is_by_provider) {
             let stop = RealtimeStop { stream: self.place.id.clone(), reason: Some(ending.reason.clone()) };
-            _ = tokio::time::timeout(STOP_WAIT, line.endpoint.call(&stop)).await;
+            _ = tokio::time::timeout(STOP_WAIT, binding.endpoint.call(&stop)).await;
         }
     }
 
-    fn while_open<'a>(&self, line: &'a mut Option<Line>) -> Result<&'a mut Line> {
+    fn while_open<'a>(&self, binding: &'a mut Option<Binding>) -> Result<&'a mut Binding> {
         match self.place.backlog.ending.get() {
             Some(ending) => Err(ending.refusal()),
-            None => Ok(line.as_mut().expect("the line is taken only after the end")),
+            None => Ok(binding.as_mut().expect("the binding is taken only after the end")),
         }
     }
 

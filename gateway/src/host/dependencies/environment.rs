@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use tokio::task::spawn_blocking;
 
-use super::{Dependencies, python};
+use super::{Dependencies, Runtime, fetched_program, python};
 use crate::{
     config::Home,
     error::{Error, IoContext, Result},
@@ -27,9 +27,8 @@ pub struct Environment {
 impl Environment {
     pub(super) async fn obtain(wanted: &Dependencies, interpreter: &Path, home: &Home) -> Result<Self> {
         let (shelf, name) = (home.environments(), name_for(wanted, interpreter)?);
-        let (folder, home) = (shelf.join(&name), home.clone());
-        let locking = spawn_blocking(move || home.lock(&format!("environment-{name}")));
-        let _one_builder = locking.await.map_err(Error::internal)??;
+        let folder = shelf.join(&name);
+        let _one_builder = home.wait_for_lock(format!("environment-{name}")).await?;
         if !folder.is_dir() {
             fs::create_dir_all(&shelf).cannot("create", &shelf)?;
             let temporary = TempDir::with_prefix_in("building-", &shelf).cannot("write in", &shelf)?;
@@ -43,6 +42,18 @@ impl Environment {
         in_use.set_modified(SystemTime::now()).cannot("touch", &folder)?;
         spawn_blocking(move || delete_unused(&shelf)).await.map_err(Error::internal)?;
         Ok(Self { folder, in_use })
+    }
+
+    /// `None` unless `named` is how a `command` names a program of its dependencies.
+    pub fn program(&self, named: &str) -> Option<Result<(Runtime, PathBuf)>> {
+        let (runtime, path) = fetched_program(named)?;
+        let absent = || Error::invalid(format!("none of its dependencies has the program `{named}`"));
+        Some(
+            Some(self.folder.join(path))
+                .filter(|path| path.is_file())
+                .map(|path| (runtime, path))
+                .ok_or_else(absent),
+        )
     }
 
     pub fn python_packages(&self) -> Option<PathBuf> {

@@ -2,15 +2,25 @@
 
 mod environment;
 mod node;
+mod pins;
 mod python;
 
-use std::{collections::BTreeSet, fs, io, os::unix::fs::symlink, path::Path, process::Stdio};
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
-use tokio::{process::Command, time::timeout};
+use tokio::time::timeout;
 
-pub use self::environment::Environment;
-use super::{Services, interpreters::Runtime, version::Version};
+pub use self::{
+    environment::Environment,
+    pins::{PackagedProgram, Pins, Requirement},
+};
+use super::{Right, Services, interpreters::Runtime, version::Version};
 use crate::{
+    config::Period,
     error::{Code, Error, IoContext, Result},
     package::{Language, Manifest, Source, Start},
     text::clip,
@@ -34,7 +44,9 @@ impl Dependencies {
             Start::Command { program, arguments } => {
                 let mut words = [program].into_iter().chain(arguments.iter().map(String::as_str));
                 let script = words.find(|word| Language::of(word.as_ref()).is_some()).map(Path::new);
-                (Runtime::named(program).or(runtime_of(program.as_ref())), script)
+                let fetched = fetched_program(program).filter(|_| !source.path.join(program).exists());
+                let provider = fetched.map(|(runtime, _)| runtime);
+                (provider.or(Runtime::named(program)).or(runtime_of(program.as_ref())), script)
             }
         };
         let declared = match runtime {
@@ -46,8 +58,8 @@ impl Dependencies {
     }
 
     /// What must be agreed to.
-    pub fn phrases(&self) -> impl Iterator<Item = String> {
-        self.names.iter().map(|name| format!("use the package {name}, which is not scanned"))
+    pub fn rights(&self) -> impl Iterator<Item = Right> {
+        self.names.iter().cloned().map(Right::Package)
     }
 
     pub fn warning(&self) -> String {
@@ -58,11 +70,8 @@ impl Dependencies {
     pub(super) async fn provide(&self, version: &Version, services: &Services) -> Result<Environment> {
         let (home, limit) = (services.settings.home(), version.recipe.limits.dependencies);
         let interpreter = services.interpreters.find(self.runtime, &version.recipe.runtimes, home).await?;
-        let late = |_| Error::new(Code::Unavailable, format!("it took over {limit} (`limits.dependencies`)"));
-        let environment = timeout(limit.0, Environment::obtain(self, &interpreter, home))
+        let environment = within_limit(limit, Environment::obtain(self, &interpreter, home))
             .await
-            .map_err(late)
-            .and_then(|obtained| obtained)
             .map_err(|error| error.within(format!("cannot fetch its dependencies ({})", self.list())))?;
         if self.runtime == Runtime::Node {
             // Node looks upwards from the snapshot, whose parent folder is this version's alone.
@@ -87,17 +96,40 @@ impl Dependencies {
     }
 }
 
+async fn within_limit<T>(limit: Period, fetching: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| Error::new(Code::Unavailable, format!("it took over {limit} (`limits.dependencies`)"));
+    timeout(limit.0, fetching).await.map_err(late)?
+}
+
+/// Where packages' programs are in an author's own folder, and where in an environment.
+fn program_folders(runtime: Runtime) -> (&'static str, PathBuf) {
+    match runtime {
+        Runtime::Node => ("node_modules/.bin", Path::new(node::PACKAGES).join(".bin")),
+        Runtime::Python => (".venv/bin", Path::new(python::PACKAGES).join("bin")),
+    }
+}
+
+/// Whose packages have the program that a `command` names as an author would, and where in an environment.
+fn fetched_program(named: &str) -> Option<(Runtime, PathBuf)> {
+    let (folder, name) = named.trim_start_matches("./").rsplit_once('/')?;
+    [Runtime::Node, Runtime::Python].into_iter().find_map(|runtime| {
+        let (as_named, as_fetched) = program_folders(runtime);
+        (folder == as_named).then(|| (runtime, as_fetched.join(name)))
+    })
+}
+
 fn runtime_of(file: &Path) -> Option<Runtime> {
     Language::of(file)
         .map(|language| if language == Language::Python { Runtime::Python } else { Runtime::Node })
 }
 
+/// Decoded by its byte-order mark, as PowerShell's `pip freeze >` writes UTF-16.
 fn read_if_present(file: &Path) -> Result<Option<String>> {
-    match fs::read_to_string(file) {
+    match fs::read(file) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             Ok(None)
         }
-        text => Ok(Some(text.cannot("read", file)?.trim_start_matches('\u{feff}').into())),
+        bytes => Ok(Some(encoding_rs::UTF_8.decode(&bytes.cannot("read", file)?).0.into_owned())),
     }
 }
 
@@ -107,17 +139,4 @@ fn refusal(dependency: &str) -> Error {
          the sandbox or redirect the download; give a published package's name and version",
         clip(dependency, 200)
     ))
-}
-
-/// Runs a package manager, with the operator's variables.
-async fn run(command: &mut Command, folder: &Path, temporary: &Path) -> Result<()> {
-    command.current_dir(folder).env("TMPDIR", temporary).stdin(Stdio::null()).kill_on_drop(true);
-    let output = command.output().await.cannot("run", command.as_std().get_program().as_ref())?;
-    if output.status.success() {
-        return Ok(());
-    }
-    let said = String::from_utf8_lossy(&output.stderr);
-    let lines = Vec::from_iter(said.trim().lines());
-    let end = lines[lines.len().saturating_sub(12)..].join("\n");
-    Err(Error::new(Code::Unavailable, format!("{}\n{}", output.status, clip(&end, 2000))))
 }

@@ -6,9 +6,12 @@ use gateway_protocol::messages::Object;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::{Dependencies, Runtime, SDK, read_if_present, refusal, run};
+use super::{
+    Dependencies, PackagedProgram, Requirement, Runtime, SDK, pins::Frozen, read_if_present, refusal,
+};
 use crate::{
     error::{Error, IoContext, Result},
+    external::run,
     host::interpreters::on_path,
 };
 
@@ -23,8 +26,38 @@ const NO_PROCESSES: &str = "require('node:child_process').ChildProcess.prototype
 
 pub fn declared(plugin: &Path) -> Result<Dependencies> {
     let package = if plugin.join(PACKAGES).is_dir() { None } else { read_json(plugin, PACKAGE)? };
-    let mut wanted: Object =
-        package.and_then(|it| it["dependencies"].as_object().cloned()).unwrap_or_default();
+    let wanted = package.and_then(|it| it["dependencies"].as_object().cloned()).unwrap_or_default();
+    checked(wanted, || read_json(plugin, LOCK))
+}
+
+pub fn asking_for<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> Result<Dependencies> {
+    let dependency = |Requirement { name, versions }: &Requirement| {
+        (name.clone(), if versions.is_empty() { "latest" } else { versions }.into())
+    };
+    checked(requirements.map(dependency).collect(), || Ok(None))
+}
+
+/// The exact versions of what was `wanted`, and the lock that holds all the rest.
+pub fn freeze(installed: &Path, wanted: &PackagedProgram) -> Result<Frozen> {
+    let lock = read_json(installed, LOCK)?.unwrap_or_default();
+    let entry = |it: &Requirement| &lock["packages"][format!("{PACKAGES}/{}", it.name)];
+    let exact =
+        Object::from_iter(wanted.requirements().map(|it| (it.name.clone(), entry(it)["version"].clone())));
+    let (root, main) = (json!({"dependencies": exact}), entry(&wanted.package));
+    // As npx chooses: the only one, under however many names, or else the one named after the package.
+    let (programs, unscoped) =
+        (main["bin"].as_object().cloned().unwrap_or_default(), wanted.package.name.rsplit('/').next());
+    let only = programs.iter().next().filter(|(_, first)| programs.values().all(|file| file == *first));
+    Ok(Frozen {
+        version: main["version"].as_str().map(Into::into),
+        program: only
+            .or(unscoped.and_then(|name| programs.get_key_value(name)))
+            .map(|(name, _)| name.clone()),
+        files: vec![(PACKAGE, format!("{root:#}\n")), (LOCK, format!("{:#}\n", pins(&lock, root)?))],
+    })
+}
+
+fn checked(mut wanted: Object, lock: impl FnOnce() -> Result<Option<Value>>) -> Result<Dependencies> {
     wanted.remove(SDK);
     if let Some((name, range)) = wanted.iter().find(|(name, range)| !is_name(name) || !is_range(range)) {
         return Err(refusal(&format!("{name}: {range}")));
@@ -32,7 +65,7 @@ pub fn declared(plugin: &Path) -> Result<Dependencies> {
     let (names, root) = (wanted.keys().cloned().collect(), json!({"dependencies": wanted}));
     let mut files = vec![(PACKAGE, root.to_string())];
     if !wanted.is_empty()
-        && let Some(lock) = read_json(plugin, LOCK)?
+        && let Some(lock) = lock()?
     {
         files.push((LOCK, pins(&lock, root)?.to_string()));
     }

@@ -1,7 +1,8 @@
 //! Python's requirements, installed from wheels into a folder that only the plugin imports from.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
+    fs,
     path::{Component, Path},
     sync::LazyLock,
 };
@@ -10,9 +11,10 @@ use regex::Regex;
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Dependencies, Runtime, SDK, read_if_present, refusal, run};
+use super::{Dependencies, Requirement, Runtime, SDK, pins::Frozen, read_if_present, refusal};
 use crate::{
-    error::{Error, Result},
+    error::{Error, IoContext, Result},
+    external::run,
     package::script_metadata,
 };
 
@@ -41,14 +43,43 @@ runpy.run_module('pip', run_name='__main__', alter_sys=True)
 ";
 
 pub fn declared(plugin: &Path, script: Option<&Path>) -> Result<Dependencies> {
+    checked(requirements(plugin, script)?)
+}
+
+pub fn asking_for<'a>(requirements: impl Iterator<Item = &'a Requirement>) -> Result<Dependencies> {
+    checked(requirements.map(|Requirement { name, versions }| format!("{name}{versions}")).collect())
+}
+
+/// Every package that is installed, at its exact version.
+pub fn freeze(installed: &Path, main: &str) -> Result<Frozen> {
+    let folder = installed.join(PACKAGES);
+    let entries =
+        fs::read_dir(&folder).cannot("read", &folder)?.flatten().flat_map(|it| it.file_name().into_string());
+    let mut versions = BTreeMap::from_iter(entries.filter_map(|entry| {
+        let (name, version) = entry.strip_suffix(".dist-info")?.rsplit_once('-')?;
+        Some((normalized(name), version.to_owned()))
+    }));
+    let lines = versions.iter().map(|(name, version)| format!("{name}=={version}\n")).collect();
+    Ok(Frozen {
+        version: versions.remove(&normalized(main)),
+        program: Some(main.into()),
+        files: vec![(REQUIREMENTS, lines)],
+    })
+}
+
+pub fn normalized(name: &str) -> String {
+    name.to_lowercase().replace(['_', '.'], "-")
+}
+
+fn checked(requirements: Vec<String>) -> Result<Dependencies> {
     let (mut names, mut lines) = (BTreeSet::new(), BTreeSet::new());
-    for requirement in requirements(plugin, script)? {
+    for requirement in requirements {
         let line = requirement.trim().replace('\t', " ");
         let name = REQUIREMENT.captures(&line).ok_or_else(|| refusal(&line))?[1].to_lowercase();
         if [".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz"].iter().any(|end| name.ends_with(end)) {
             return Err(refusal(&line));
         }
-        let name = name.replace(['_', '.'], "-");
+        let name = normalized(&name);
         if name != SDK {
             names.insert(name);
             lines.insert(line + "\n");

@@ -5,7 +5,7 @@ mod request;
 use std::{sync::Arc, time::UNIX_EPOCH};
 
 use axum::{
-    Json,
+    Extension, Json,
     body::Body,
     extract::State,
     response::{IntoResponse, Response, sse::Event},
@@ -17,7 +17,7 @@ use uuid::Uuid;
 use self::request::Request;
 use super::{body, errors, streaming};
 use crate::{
-    admin::{Gateway, Message, News, Reply},
+    admin::{Bearer, Gateway, Message, News, Reply},
     agent::Listener,
     dispatch::TokenCount,
     error::Result,
@@ -32,14 +32,21 @@ struct Completion {
     created: u64,
 }
 
-pub async fn models(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
+pub async fn models(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(bearer): Extension<Bearer>,
+) -> Json<Value> {
     let model = |name| json!({"id": name, "object": "model", "created": 0, "owned_by": "gateway"});
-    Json(
-        json!({"object": "list", "data": gateway.settings.get().agents.keys().map(model).collect::<Value>()}),
-    )
+    let config = gateway.settings.get();
+    let agents = config.agents.keys().filter(|agent| bearer.may_act_as(agent));
+    Json(json!({"object": "list", "data": agents.map(model).collect::<Value>()}))
 }
 
-pub async fn complete(State(gateway): State<Arc<Gateway>>, body: Body) -> Result<Response> {
+pub async fn complete(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(bearer): Extension<Bearer>,
+    body: Body,
+) -> Result<Response> {
     let Request { model, messages, stream, stream_options } =
         body::json(body, &gateway.settings.get().limits).await?;
     let (prelude, text) = request::split(messages)?;
@@ -49,8 +56,14 @@ pub async fn complete(State(gateway): State<Arc<Gateway>>, body: Body) -> Result
         created: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
     };
     let includes_usage = stream_options.is_some_and(|options| options.include_usage == Some(true));
-    let message =
-        Message { agent: completion.agent.clone(), prelude, text, session: Some(completion.id.clone()) };
+    let message = Message {
+        bearer,
+        agent: completion.agent.clone(),
+        prelude,
+        text,
+        session: Some(completion.id.clone()),
+        timeline: None,
+    };
     let answer = match stream {
         Some(true) => completion.streamed(gateway, message, includes_usage).await,
         _ => completion.whole(&gateway, message).await,

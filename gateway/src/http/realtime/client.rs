@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use tokio::{sync::mpsc, time::timeout};
 
 use super::framing::{Address, Framing};
-use crate::error::{Error, Result};
+use crate::{
+    admin::Bearer,
+    error::{Error, Result},
+};
 
 const QUEUED_MESSAGES: usize = 16;
 
@@ -17,14 +20,20 @@ type Sink = SplitSink<WebSocket, Message>;
 #[derive(Clone)]
 pub struct Client {
     pub framing: Framing,
+    pub bearer: Bearer,
     queue: mpsc::Sender<Message>,
 }
 
 impl Client {
     /// The future writes until a close, or until the client is gone or has taken nothing for `patience`.
-    pub fn new(sink: Sink, framing: Framing, patience: Duration) -> (Self, impl Future<Output = ()>) {
+    pub fn new(
+        sink: Sink,
+        framing: Framing,
+        bearer: Bearer,
+        patience: Duration,
+    ) -> (Self, impl Future<Output = ()>) {
         let (queue, queued) = mpsc::channel(QUEUED_MESSAGES);
-        (Self { framing, queue }, write(sink, queued, patience))
+        (Self { framing, bearer, queue }, write(sink, queued, patience))
     }
 
     /// Waits while the client is behind, and does nothing once it is gone.
@@ -35,7 +44,8 @@ impl Client {
     /// A push without a ref asks for no reply.
     pub async fn reply(&self, address: &Address, reference: &Value, outcome: Result<()>) {
         if !reference.is_null() {
-            self.send(self.framing.reply(address, reference, outcome.map_err(refusal))).await;
+            let outcome = outcome.map_err(|error| refusal(self.bearer.view_of(error)));
+            self.send(self.framing.reply(address, reference, outcome)).await;
         }
     }
 

@@ -172,6 +172,7 @@ fn spell(reference: &Value) -> Cow<'_, str> {
 #[cfg(test)]
 mod tests {
     use super::{Framing::*, *};
+    use crate::generated::{for_seeds, text_of};
 
     fn address(join_ref: Value) -> Address {
         Address { topic: "t".into(), join_ref }
@@ -221,5 +222,39 @@ mod tests {
         ] {
             assert_eq!(message, Message::text(text));
         }
+    }
+
+    #[test]
+    fn any_push_is_read_as_it_was_sent_and_no_damage_to_one_causes_a_panic() {
+        for_seeds(3000, |random| {
+            let fields = [(); 4].map(|()| text_of(random, &["a", "é", "\"", "\\", "\0", "👍"], 60) + "x");
+            let data = Bytes::from_iter((0..random.usize(..40)).map(|_| random.u8(..)));
+            let [join_ref, reference, topic, event] = fields.clone();
+            let address = Address { topic, join_ref: join_ref.into() };
+            let sent = |payload| {
+                Ok(Frame {
+                    address: address.clone(),
+                    reference: json!(reference),
+                    event: event.clone(),
+                    payload,
+                })
+            };
+            let text = Arrays.write(&address, &json!(reference), &event, [1]).into_text().unwrap();
+            assert_eq!(Arrays.read_text(&text), sent(Payload::Json(json!([1]))));
+            let lengths = fields.each_ref().map(|field| field.len() as u8);
+            let binary = [&[PUSH][..], &lengths, fields.concat().as_bytes(), &data].concat();
+            assert_eq!(Arrays.read_binary(&binary.clone().into()), sent(Payload::Binary(data.clone())));
+
+            let cut = random.usize(..binary.len() - data.len());
+            assert!(Arrays.read_binary(&binary[..cut].to_vec().into()).is_err());
+            for mut bytes in [binary, text.as_bytes().to_vec()] {
+                let place = random.usize(..bytes.len());
+                bytes[place] = random.u8(..);
+                let frames =
+                    [Arrays.read_text(&String::from_utf8_lossy(&bytes)), Arrays.read_binary(&bytes.into())];
+                // Whatever is taken must be fit to answer.
+                assert!(frames.iter().flatten().all(|frame| frame.address.topic.len() <= MAX_FIELD_BYTES));
+            }
+        });
     }
 }

@@ -16,12 +16,12 @@ use axum::{
     routing::get,
 };
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
-use tower::{layer::layer_fn, util::MapRequestLayer};
+use tower::util::MapRequestLayer;
 
 use self::framing::Framing;
-use super::{access::Access, server::Place};
+use super::{Access, OpenTo, query::parameter};
 use crate::{
-    admin::Gateway,
+    admin::{Bearer, Gateway},
     error::{Error, Result},
 };
 
@@ -29,17 +29,14 @@ const TOKEN_PROTOCOL: &str = "base64url.bearer.phx.";
 /// The whole buffer is zeroed for each read, and a frame of audio is under a kilobyte.
 const READ_BUFFER_BYTES: usize = 4096;
 
-pub fn routes(access: Arc<Access>) -> Router<Arc<Gateway>> {
-    Router::new()
-        .route("/socket/websocket", get(connect))
-        .route_layer(layer_fn(move |route| access.guard(route)))
-        .route_layer(MapRequestLayer::new(with_token_as_header))
-        .merge(microphone::routes())
+pub fn routes(access: &Access) -> Router<Arc<Gateway>> {
+    let socket = access.guard(OpenTo::Clients, Router::new().route("/socket/websocket", get(connect)));
+    socket.route_layer(MapRequestLayer::new(with_token_as_header)).merge(microphone::routes())
 }
 
 async fn connect(
     State(gateway): State<Arc<Gateway>>,
-    Extension(place): Extension<Place>,
+    Extension(bearer): Extension<Bearer>,
     uri: Uri,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<Response> {
@@ -50,8 +47,8 @@ async fn connect(
     let upgrade = upgrade.max_message_size(max_bytes).max_frame_size(max_bytes);
     let carrier = gateway.dispatcher.streams.carriers.token();
     Ok(upgrade.protocols(["phoenix"]).read_buffer_size(READ_BUFFER_BYTES).on_upgrade(async move |socket| {
-        socket::serve(socket, framing, gateway).await;
-        drop((place, carrier));
+        socket::serve(socket, framing, bearer, gateway).await;
+        drop(carrier);
     }))
 }
 
@@ -70,10 +67,4 @@ fn token_in_protocols(headers: &HeaderMap) -> Option<String> {
     let encoded =
         lists.flat_map(|list| list.split(',')).find_map(|it| it.trim().strip_prefix(TOKEN_PROTOCOL))?;
     String::from_utf8(BASE64_STANDARD_NO_PAD.decode(encoded).ok()?).ok()
-}
-
-fn parameter(uri: &Uri, name: &str) -> Option<String> {
-    form_urlencoded::parse(uri.query()?.as_bytes())
-        .find(|(key, _)| key == name)
-        .map(|(_, value)| value.into())
 }

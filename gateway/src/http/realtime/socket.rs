@@ -13,7 +13,7 @@ use super::{
     topic::Topic,
 };
 use crate::{
-    admin::Gateway,
+    admin::{Bearer, Gateway},
     error::{Code, Error},
     text::clip,
 };
@@ -30,9 +30,9 @@ struct Socket {
     tasks: TaskTracker,
 }
 
-pub async fn serve(socket: WebSocket, framing: Framing, gateway: Arc<Gateway>) {
+pub async fn serve(socket: WebSocket, framing: Framing, bearer: Bearer, gateway: Arc<Gateway>) {
     let ((sink, source), silence) = (socket.split(), gateway.settings.get().limits.socket_silence.0);
-    let ((client, writing), tasks) = (Client::new(sink, framing, silence), TaskTracker::new());
+    let ((client, writing), tasks) = (Client::new(sink, framing, bearer, silence), TaskTracker::new());
     let socket = Socket { gateway, client, topics: HashMap::new(), tasks: tasks.clone() };
     tokio::join!(socket.run(source, silence), writing);
     tasks.close();
@@ -50,6 +50,7 @@ impl Socket {
                 (close_code::AWAY, "the gateway is stopping".into())
             }
             () = client.until_gone() => return,
+            () = client.bearer.clone().until_revoked() => (close_code::POLICY, "the token was revoked".into()),
             farewell = self.read(source, silence) => farewell,
         };
         drop(self);

@@ -120,8 +120,9 @@ impl Joined {
         let Payload::Json(Value::Object(mut options)) = payload else { return Err(unnamed()) };
         let Some(Value::String(provider)) = options.shift_remove("provider") else { return Err(unnamed()) };
         let session = format!("realtime-{}", Uuid::new_v4().simple());
-        let caller =
-            self.gateway.caller(self.address.topic.strip_prefix(Topic::PREFIX), Some(&session)).await?;
+        let (bearer, agent) = (&self.client.bearer, self.address.topic.strip_prefix(Topic::PREFIX));
+        bearer.spend()?;
+        let caller = self.gateway.caller(bearer, agent, Some(&session)).await?;
         Ok((self.gateway.dispatcher.open_stream(&provider, caller).await?, options))
     }
 

@@ -24,7 +24,7 @@ use crate::{
 };
 
 pub fn register_builtins(builtins: &mut Builtins, settings: &Arc<Settings>) {
-    let platforms: [&dyn Platform; 3] = [&slack::Slack, &webhook::Webhook, &whatsapp::WhatsApp];
+    let platforms: [&dyn Platform; 3] = [&slack::Slack, &webhook::StandardWebhooks, &whatsapp::WhatsApp];
     for platform in platforms {
         builtins.channels.push(Arc::new(Builtin {
             spec: platform.spec(),

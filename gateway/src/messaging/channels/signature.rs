@@ -4,7 +4,6 @@ use std::time::SystemTime;
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
-use subtle::ConstantTimeEq;
 
 const WINDOW_SECONDS: u64 = 300;
 
@@ -16,7 +15,7 @@ pub fn sign(key: &[u8], pieces: &[&[u8]]) -> [u8; 32] {
 
 /// Takes as long wherever the two differ.
 pub fn is_same(given: &[u8], expected: &[u8]) -> bool {
-    given.ct_eq(expected).into()
+    constant_time_eq::constant_time_eq(given, expected)
 }
 
 /// Whether `header` is `prefix` and then `expected` in hex.

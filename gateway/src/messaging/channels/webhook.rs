@@ -30,10 +30,10 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 const SHAPES: &str = "`{id?, from, text, sender?}` or `{messages?, paused?}`";
 
-pub struct Webhook;
+pub struct StandardWebhooks;
 
 #[async_trait]
-impl Platform for Webhook {
+impl Platform for StandardWebhooks {
     fn spec(&self) -> ChannelSpec {
         ChannelSpec {
             name: "webhook".into(),

@@ -4,7 +4,7 @@ use std::{fmt::Display, path::PathBuf};
 
 use super::{
     Category, Findings,
-    paths::{self, Place},
+    paths::{self, Location},
     program::{ExprId, Kind, Program, UNKNOWN},
     rules::{Effect, When},
     value::{OWN_FOLDER, Value, Values},
@@ -109,11 +109,13 @@ impl Judge<'_> {
         let mut is_unknown = paths.texts().next().is_none();
         for path in paths.texts() {
             let shown = || paths::shown(path);
-            match paths::place(path) {
-                Place::Own => {}
-                Place::Unknown => is_unknown = true,
-                Place::Outside => self.report(id, category, format_args!("uses `{name}` on `{}`", shown())),
-                Place::Secret => {
+            match paths::locate(path) {
+                Location::Own => {}
+                Location::Unknown => is_unknown = true,
+                Location::Outside => {
+                    self.report(id, category, format_args!("uses `{name}` on `{}`", shown()))
+                }
+                Location::Secret => {
                     let what = format!("uses `{name}` on `{}`, where secrets are kept", shown());
                     if category == Category::FileAccess && paths::is_named(path, self.readable) {
                         let expr = &self.program.exprs[id];

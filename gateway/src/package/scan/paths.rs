@@ -14,7 +14,7 @@ const OPEN_TO_ALL: [&str; 6] =
     ["/dev/null", "/dev/urandom", "/etc/ssl", "/etc/mime.types", "/usr/share/zoneinfo", "/proc/self"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     /// The plugin's own code or data.
     Own,
     Unknown,
@@ -22,29 +22,29 @@ pub enum Place {
     Secret,
 }
 
-pub fn place(path: &str) -> Place {
+pub fn locate(path: &str) -> Location {
     let is_own = path.starts_with(OWN_FOLDER) || !path.starts_with(['/', '~', HOLE]);
     // One step up is how a file in `src` reaches the plugin's root.
     if is_own && !path.contains("../..") && !path.starts_with("..") {
-        return Place::Own;
+        return Location::Own;
     }
     let parts = format!("/{path}/");
     let has = |run: &str| parts.contains(&format!("/{run}/"));
     if SECRETS.split_whitespace().any(has) || (has("proc") && has("environ")) {
-        Place::Secret
+        Location::Secret
     } else if path.starts_with(HOLE) {
-        Place::Unknown
+        Location::Unknown
     } else if !has("..") && OPEN_TO_ALL.iter().any(|open| Path::new(path).starts_with(open)) {
-        Place::Own
+        Location::Own
     } else {
-        Place::Outside
+        Location::Outside
     }
 }
 
 /// Whether an entry of `readable` names this secret. A folder that merely holds it does not.
 pub fn is_named(path: &str, readable: &[PathBuf]) -> bool {
     let names = |entry: &PathBuf| {
-        Path::new(path).starts_with(entry) && place(&entry.to_string_lossy()) == Place::Secret
+        Path::new(path).starts_with(entry) && locate(&entry.to_string_lossy()) == Location::Secret
     };
     !path.contains("..") && readable.iter().any(names)
 }

@@ -23,6 +23,10 @@ class Capability(ABC):
     def methods(self) -> dict[str, Method]:
         """The requests that it answers."""
 
+    def async_calls(self) -> list[tuple[str, str]]:
+        """The method and `name` of each request that can run wholly on the event loop."""
+        return []
+
 
 class Named(dict[str, T]):
     """Handlers of one kind, by name, in the order of registration."""
@@ -36,8 +40,8 @@ class Named(dict[str, T]):
         self[name] = entry
 
     def named_by(self, request: Request, key: str = "name") -> T:
-        name = request.required(key, str)
-        if name not in self:
-            known = ", ".join(self) or "none"
-            raise ProtocolError(f"unknown {self._kind} {name!r}; this plugin has: {known}")
-        return self[name]
+        name = request.params.get(key)
+        if isinstance(name, str) and name in self:
+            return self[name]
+        name, known = request.required(key, str), ", ".join(self) or "none"
+        raise ProtocolError(f"unknown {self._kind} {name!r}; this plugin has: {known}")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any, get_args
 
 from ..context import Classification, Context
 from ..errors import report, require_known
 from ..schema.signature import Signature
 from ..wire.encoding import to_json
-from ..wire.request import Json, Method, Request, settle
+from ..wire.request import Json, Method, Request, is_awaitable
 from . import Capability, Named
 
 _LEVELS = get_args(Classification)
@@ -79,23 +81,40 @@ class Tools(Capability):
     def methods(self) -> dict[str, Method]:
         return {"tool/call": self._call}
 
-    async def _call(self, request: Request) -> Json:
+    def async_calls(self) -> list[tuple[str, str]]:
+        tools = self._tools.items()
+        return [("tool/call", name) for name, tool in tools if iscoroutinefunction(tool.handler)]
+
+    def _call(self, request: Request) -> Json | None:
         tool = self._tools.named_by(request)
         arguments = tool.signature.bind(request.optional("args", dict))
         context = None
         if tool.signature.context_parameter:
             context = arguments[tool.signature.context_parameter] = ToolContext(request)
 
-        try:
-            result = _to_result(await settle(tool.handler(**arguments)))
-        except (Exception, SystemExit) as error:
-            result = _failure(report(error))
-
-        if context and context._raised:
-            own = result.get("classification", context._raised)
-            result["classification"] = max(own, context._raised, key=_LEVELS.index)
         request.fallback = _unsendable
-        return result
+        try:
+            outcome = tool.handler(**arguments)
+        except (Exception, SystemExit) as error:
+            return _conclude(context, None, error)
+        if is_awaitable(outcome):
+            request.answer_after(outcome, partial(_conclude, context))
+            return None
+        return _conclude(context, outcome, None)
+
+
+def _conclude(context: ToolContext | None, value: object, error: BaseException | None) -> Json:
+    try:
+        if error is not None:
+            raise error
+        result = _to_result(value)
+    except (Exception, SystemExit) as failure:
+        result = _failure(report(failure))
+
+    if context and context._raised:
+        own = result.get("classification", context._raised)
+        result["classification"] = max(own, context._raised, key=_LEVELS.index)
+    return result
 
 
 def _to_result(value: object) -> Json:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from .encoding import to_json, to_utf8
+from .encoding import from_lines, to_json, to_utf8
 from .stragglers import Stragglers
 from .workers import Workers
 
@@ -39,13 +38,8 @@ class Connection:
 
     def messages(self) -> Iterator[dict[str, Any]]:
         """Each JSON object that arrives, until the input closes. Other lines are skipped."""
-        decode = json.JSONDecoder().raw_decode
         for lines in self._batches():
-            for line in lines:
-                try:
-                    message = decode(line.decode().lstrip())[0]
-                except (ValueError, RecursionError):
-                    continue
+            for message in from_lines(lines):
                 if isinstance(message, dict):
                     yield message
 
@@ -62,7 +56,10 @@ class Connection:
 
     def frame(self, message: dict[str, Any]) -> bytes:
         """Encode a message. Raises if it is no JSON, or is too large for the gateway."""
-        frame = to_utf8(to_json(message) + "\n")
+        return self.frame_line(to_json(message) + "\n")
+
+    def frame_line(self, line: str) -> bytes:
+        frame = to_utf8(line)
         if len(frame) > self.max_frame_bytes:
             raise ValueError(
                 f"a message of {len(frame)} bytes is over the limit of {self.max_frame_bytes} "
@@ -76,6 +73,10 @@ class Connection:
         if not self._flush_queued:
             self._flush_queued = True
             self.workers.submit(self.flush)
+
+    def hold(self, frame: bytes) -> None:
+        """Keep a frame for the next `flush`, which the caller sees to."""
+        self._frames.append(frame)
 
     def notify(self, method: str, params: dict[str, Any]) -> None:
         """Write a notification at once: a handler that floods is held up, not buffered."""

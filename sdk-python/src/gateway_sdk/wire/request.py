@@ -5,22 +5,28 @@ from __future__ import annotations
 import inspect
 import types
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard, TypeVar
 
 from ..errors import CANCELLED, HANDLER_FAILED, ProtocolError, to_error_object
 from .connection import Connection
-from .encoding import to_json, to_utf8
+from .encoding import to_json, to_reply, to_utf8
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
+    from .event_loop import Finished, Job, Owner
+
 T = TypeVar("T")
 Json = dict[str, Any]
+Steps = Coroutine[Any, Any, Json]
 
-# A method is a coroutine that worker threads drive, not asyncio: it calls a plain handler
-# directly, and awaits only `settle`, which frees the thread while an async handler runs.
-Method = Callable[["Request"], Coroutine[Any, Any, Json]]
+# Most methods are coroutines that worker threads drive, not asyncio: one calls a plain handler
+# directly, and awaits only `settle`, which frees the thread while an async handler runs. Where
+# speed matters, a method gives its result outright, or nothing once it has called `answer_after`.
+Method = Callable[["Request"], Steps | Json | None]
+# Makes a result of an async handler's value or error.
+Conclude = Callable[[object, BaseException | None], Json]
 
 _JSON_NAMES: dict[type, str] = {
     str: "a string",
@@ -30,12 +36,33 @@ _JSON_NAMES: dict[type, str] = {
 }
 
 
+def is_awaitable(outcome: object) -> TypeGuard[Awaitable[Any]]:
+    """Like `inspect.isawaitable`, but quick for the usual outcomes."""
+    kind = type(outcome)
+    return kind is types.CoroutineType or (kind is not str and inspect.isawaitable(outcome))
+
+
 @types.coroutine
 def settle(outcome: T | Awaitable[T]) -> Generator[Awaitable[T], T, T]:
     """The value of a handler's call, whether the handler is plain or async."""
     if isinstance(outcome, str) or not inspect.isawaitable(outcome):
         return outcome
     return (yield outcome)
+
+
+class Loop(Protocol):
+    """The `event_loop` module."""
+
+    def submit(self, job: Job) -> None: ...
+    def run(self, awaitable: Awaitable[object], owner: Owner, finished: Finished) -> None: ...
+    def once_this_turn(self, job: Job) -> None: ...
+
+
+@cache
+def shared_loop() -> Loop:
+    from . import event_loop  # Importing asyncio would double a plain plugin's start-up.
+
+    return event_loop
 
 
 class Request:
@@ -68,18 +95,23 @@ class Request:
 
     def optional(self, key: str, kind: type[T]) -> T:
         """A parameter, or an empty value of its kind."""
-        return kind() if self.params.get(key) is None else self.required(key, kind)
+        value = self.params.get(key)
+        if isinstance(value, kind):
+            return value
+        return kind() if value is None else self.required(key, kind)
 
     def progress(self, text: str) -> None:
         if not self.answered:
             self.connection.notify("$/progress", {"id": self.id, "text": text})
 
-    def on_cancel(self, watcher: Callable[[], object]) -> Callable[[], None]:
-        """Call `watcher` at least once if this is, or gets, cancelled. Gives a way to stop."""
+    def on_cancel(self, watcher: Callable[[], object]) -> None:
+        """Call `watcher` at least once if this is, or gets, cancelled."""
         self._watchers.append(watcher)
         if self.cancelled:
             watcher()
-        return partial(self._watchers.remove, watcher)
+
+    def forget(self, watcher: Callable[[], object]) -> None:
+        self._watchers.remove(watcher)
 
     def adopt(self, reply: Future[Json]) -> None:
         """Give up on a request to the gateway once this one is answered."""
@@ -95,38 +127,60 @@ class Request:
             watcher()
 
     def run(self, method: Method) -> None:
-        if not self.cancelled:
-            self._advance(method(self), None, None)
-
-    def _advance(
-        self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
-    ) -> None:
+        if self.cancelled:
+            return
         try:
-            awaitable = self._step(steps, value, error)
-        except StopIteration as end:
-            self.succeed(end.value)
+            outcome = self._on_this_thread(method, self)
         except BaseException as failure:
-            if not self.cancelled:
-                self.fail(to_error_object(failure))
+            self._fail_for(failure)
         else:
-            from . import event_loop  # Importing asyncio would double a plain plugin's start-up.
+            if isinstance(outcome, dict):
+                self._answer("result", outcome)
+            elif outcome is not None:
+                self._advance(outcome, None, None)
 
-            event_loop.run(awaitable, self, partial(self._resume, steps))
+    def answer_after(self, awaitable: Awaitable[object], conclude: Conclude) -> None:
+        """Answer from the event loop, with no change of thread. `conclude` must not block."""
+        shared_loop().run(awaitable, self, partial(self._conclude, conclude))
 
-    def _step(
-        self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
-    ) -> Any:
-        self.connection.stragglers.enter(self)
+    def _conclude(self, conclude: Conclude, value: object, error: BaseException | None) -> None:
         try:
-            return steps.send(value) if error is None else steps.throw(error)
-        finally:
-            self.connection.stragglers.leave(self)
+            result = conclude(value, error)
+        except BaseException as failure:
+            self._fail_for(failure)
+        else:
+            if frame := self._claim("result", result):
+                self.connection.hold(frame)
+                shared_loop().once_this_turn(self.connection.flush)
 
-    def _resume(
-        self, steps: Coroutine[Any, Any, Json], value: object, error: BaseException | None
-    ) -> None:
+    def _advance(self, steps: Steps, value: object, error: BaseException | None) -> None:
+        try:
+            if error is None:
+                awaitable = self._on_this_thread(steps.send, value)
+            else:
+                awaitable = self._on_this_thread(steps.throw, error)
+        except StopIteration as end:
+            self._answer("result", end.value)
+        except BaseException as failure:
+            self._fail_for(failure)
+        else:
+            shared_loop().run(awaitable, self, partial(self._resume, steps))
+
+    def _on_this_thread(self, step: Callable[[Any], T], argument: object) -> T:
+        stragglers = self.connection.stragglers
+        stragglers.enter(self)
+        try:
+            return step(argument)
+        finally:
+            stragglers.leave(self)
+
+    def _resume(self, steps: Steps, value: object, error: BaseException | None) -> None:
         # The next step may be a plain handler, which must not block the event loop.
         self.connection.workers.submit(partial(self._advance, steps, value, error))
+
+    def _fail_for(self, failure: BaseException) -> None:
+        if not self.cancelled:
+            self.fail(to_error_object(failure))
 
     def succeed(self, result: Json) -> None:
         self._answer("result", result)
@@ -135,15 +189,21 @@ class Request:
         self._answer("error", error)
 
     def _answer(self, key: str, body: Json) -> None:
+        if frame := self._claim(key, body):
+            self.connection.send(frame)
+
+    def _claim(self, key: str, body: Json) -> bytes | None:
+        """End the request, and give the frame to send, unless it has been answered already."""
         try:
-            frame = self.connection.frame({"jsonrpc": "2.0", "id": self.id, key: body})
+            frame = self.connection.frame_line(to_reply(self.id, key, body))
         except Exception as problem:
             frame = self._excuse(body, f"the reply cannot be sent: {problem}")
-        if not self.cancelled and self._pending.pop(self.id, None) is not None:
-            if self._inner:
-                for reply in self._inner.copy():
-                    reply.cancel()
-            self.connection.send(frame)
+        if self.cancelled or self._pending.pop(self.id, None) is None:
+            return None
+        if self._inner:
+            for reply in self._inner.copy():
+                reply.cancel()
+        return frame
 
     def _excuse(self, body: Json, reason: str) -> bytes:
         reply: Json = {"jsonrpc": "2.0", "id": self.id}

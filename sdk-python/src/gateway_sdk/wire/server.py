@@ -1,4 +1,4 @@
-"""Reads the gateway's messages and hands each request to a worker."""
+"""Reads the gateway's messages and hands each request to a worker or to the event loop."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
 from ..errors import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND
 from .connection import Connection
-from .request import Json, Method, Request
+from .request import Json, Method, Request, Steps, shared_loop
 
 _ID_TYPES = (int, str, float)
 _GRACE_SECONDS = 0.25  # For calls under way, so that requests piped in by hand are answered.
@@ -22,23 +22,36 @@ _EXIT_SECONDS = 0.75  # For everything, `atexit` functions included.
 
 
 class Server:
-    """Serves one connection. `initialize` may add to `methods`."""
+    """Serves one connection. `initialize` may add to `methods` and `async_calls`.
+
+    `async_calls` holds the method and `name` of requests that never block, and so need no worker.
+    """
 
     def __init__(
-        self, connection: Connection, initialize: Method, methods: Mapping[str, Method]
+        self,
+        connection: Connection,
+        initialize: Callable[[Request], Steps],
+        methods: Mapping[str, Method],
+        async_calls: Container[tuple[str, str]],
     ) -> None:
         self._connection = connection
         self._initialize = initialize
         self._methods = methods
+        self._async_calls = async_calls
         self._pending: dict[Any, Request] = {}
         self._handshake: threading.Event | None = None
+        self._is_ready = False
 
     def serve(self) -> NoReturn:
+        self.listen()
+        self._exit()
+
+    def listen(self) -> None:
+        """Take messages until the gateway hangs up or sends `shutdown`."""
         with suppress(KeyboardInterrupt, ConnectionError):
             for message in self._connection.messages():
                 if not self._receive(message):
                     break
-        self._exit()
 
     def _receive(self, message: Json) -> bool:
         """Act on one message, and say whether to go on."""
@@ -52,14 +65,19 @@ class Server:
             return True
 
         request = Request(self._connection, self._pending, identifier, params or {})
-        if method == "ping":
+        if self._is_ready and method in self._methods and isinstance(params, dict):
+            name = params.get("name")
+            is_async = isinstance(name, str) and (method, name) in self._async_calls
+            runner = shared_loop() if is_async else self._connection.workers
+            runner.submit(partial(request.run, self._methods[method]))
+        elif method == "ping":
             self._connection.stragglers.answer_or_hold(request)
         elif method == "shutdown":
             request.succeed({})
         elif not isinstance(request.params, dict):
             request.fail({"code": INVALID_PARAMS, "message": "`params` must be an object"})
         elif method == "initialize":
-            self._handshake = threading.Event()
+            self._handshake, self._is_ready = threading.Event(), False
             shake_hands = partial(self._shake_hands, self._handshake)
             self._connection.workers.submit(partial(request.run, shake_hands))
         else:
@@ -70,6 +88,7 @@ class Server:
         try:
             return await self._initialize(request)
         finally:
+            self._is_ready = True
             finished.set()
 
     def _dispatch(self, name: str, request: Request) -> None:

@@ -3,7 +3,7 @@
 use gateway_protocol::messages::{Base64, HttpResponse, InboundMessage, Received};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Place, markup};
+use super::{Destination, markup};
 use crate::{error::Result, messaging::channels::parse};
 
 /// The other subtypes are edits, deletions, bots and notices such as "has joined".
@@ -95,7 +95,7 @@ impl Message {
         let thread = self.thread_ts.as_deref().or((!is_direct).then_some(&self.ts));
         (is_new && is_for_bot && !text.is_empty()).then(|| InboundMessage {
             id: format!("{}:{}", self.channel, self.ts),
-            from: Place { channel: &self.channel, thread }.conversation(),
+            from: Destination { channel: &self.channel, thread }.conversation(),
             text,
             sender: Some(user),
         })
@@ -137,7 +137,7 @@ impl Click {
             self.message.and_then(|message| message.thread_ts.filter(|thread| *thread != message.ts));
         Some(InboundMessage {
             id: format!("{}:{}", self.user.id, action.action_ts),
-            from: Place { channel: &channel, thread: thread.as_deref() }.conversation(),
+            from: Destination { channel: &channel, thread: thread.as_deref() }.conversation(),
             text: action.value?,
             sender: Some(self.user.id),
         })

@@ -52,7 +52,7 @@ impl Platform for Slack {
     }
 
     fn rate_scope<'a>(&self, conversation: &'a str) -> &'a str {
-        Place::of(conversation).channel
+        Destination::of(conversation).channel
     }
 
     async fn deliver(&self, delivery: ChannelDeliver) -> Result<()> {
@@ -64,12 +64,12 @@ impl Platform for Slack {
 }
 
 /// Where a conversation is. Its id is `C0123`, or `C0123:1700000000.000100` for a thread.
-struct Place<'a> {
+struct Destination<'a> {
     channel: &'a str,
     thread: Option<&'a str>,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Destination<'a> {
     fn of(conversation: &'a str) -> Self {
         match conversation.split_once(':') {
             Some((channel, thread)) => Self { channel, thread: Some(thread) },

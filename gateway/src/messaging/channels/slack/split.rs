@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use gateway_protocol::messages::{Attachment, Block, Button};
+use gateway_protocol::messages::{Block, Button};
 
 use super::markup::{caption, width};
 use crate::{dispatch::Parcel, split::split};
@@ -22,9 +22,7 @@ pub fn messages(parcel: Parcel) -> Vec<Parcel> {
     let as_texts = |text: &str| texts(text, MAX_TEXT).into_iter().map(Parcel::text);
     match parcel {
         Parcel { file: Some(_), .. } if caption(&parcel.text).chars().count() <= MAX_TEXT => vec![parcel],
-        Parcel { file: Some(file), text, .. } => {
-            [Parcel::file(Attachment { caption: None, ..file })].into_iter().chain(as_texts(&text)).collect()
-        }
+        Parcel { file: Some(file), text, .. } => Parcel::file_then(file, as_texts(&text)),
         Parcel { text, blocks, .. } if blocks.is_empty() => as_texts(&text).collect(),
         Parcel { blocks, .. } => pack(blocks.into_iter().flat_map(pieces)),
     }
@@ -117,4 +115,22 @@ fn pack(blocks: impl Iterator<Item = Block>) -> Vec<Parcel> {
 
 fn readable(block: Block) -> String {
     Parcel::blocks(vec![block]).text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::generated::{for_seeds, text_of};
+
+    #[test]
+    fn any_text_fits_once_it_is_escaped_and_loses_nothing_but_spaces() {
+        let substance = |text: &str| text.replace(char::is_whitespace, "");
+        for_seeds(500, |random| {
+            let text = text_of(random, &["a", "words ", "\n", "&", "<<<<", ">", "👍", "<!channel>"], 400);
+            let limit = random.usize(20..200);
+            let parts = texts(&text, limit);
+            assert!(parts.iter().all(|part| width(part) <= limit), "{parts:?}");
+            assert_eq!(substance(&parts.concat()), substance(&text));
+        });
+    }
 }

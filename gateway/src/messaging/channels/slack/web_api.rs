@@ -4,7 +4,7 @@ use gateway_protocol::messages::{Attachment, ChannelDeliver, Object};
 use reqwest::{RequestBuilder, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 
-use super::{Place, block_kit, markup};
+use super::{Destination, block_kit, markup};
 use crate::{
     error::Result,
     messaging::channels::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 pub async fn post(ChannelDeliver { config, to, text, blocks, .. }: &ChannelDeliver) -> Result<()> {
-    let Place { channel, thread } = Place::of(to);
+    let Destination { channel, thread } = Destination::of(to);
     // A preview would have Slack fetch any address that a model writes.
     let mut message = json!({
         "channel": channel,
@@ -52,7 +52,7 @@ pub async fn upload(
     });
     sending.await?.accepted()?;
 
-    let Place { channel, thread } = Place::of(to);
+    let Destination { channel, thread } = Destination::of(to);
     let mut share = json!({"files": [{"id": id}], "channel_id": channel});
     if let Some(thread) = thread {
         share["thread_ts"] = thread.into();

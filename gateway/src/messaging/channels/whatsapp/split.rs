@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use gateway_protocol::messages::{Attachment, Block, Button};
+use gateway_protocol::messages::{Block, Button};
 
 use crate::dispatch::Parcel;
 
@@ -20,8 +20,7 @@ pub fn messages(parcel: Parcel) -> Vec<Parcel> {
     match parcel {
         Parcel { file: Some(_), .. } if parcel.text.chars().count() <= MAX_CAPTION => vec![parcel],
         Parcel { file: Some(file), text, .. } => {
-            let file = Parcel::file(Attachment { caption: None, ..file });
-            [file].into_iter().chain(Parcel::text(text).into_texts(MAX_TEXT)).collect()
+            Parcel::file_then(file, Parcel::text(text).into_texts(MAX_TEXT))
         }
         _ if parcel.blocks.is_empty() => parcel.into_texts(MAX_TEXT),
         Parcel { blocks, .. } => presentation(blocks),

@@ -1,0 +1,21 @@
+//! Passes what other nodes signal to the turns and approvals that wait on this one.
+
+use std::pin::pin;
+
+use futures_util::StreamExt;
+
+use super::Gateway;
+use crate::store::Signal;
+
+impl Gateway {
+    pub(super) async fn heed_signals(&self) {
+        let mut signals = pin!(self.store.signals());
+        while let Some(signal) = signals.next().await {
+            match signal {
+                Signal::Answered => self.dispatcher.wake_those_who_ask(),
+                Signal::Stop(session) => self.sessions.stop_turn_in(&session),
+                Signal::TakenOver(conversation) => self.messaging.interrupt(&conversation),
+            }
+        }
+    }
+}

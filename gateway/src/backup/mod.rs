@@ -1,0 +1,25 @@
+//! A home in one archive, and back again, whether or not it is being served.
+
+mod restore;
+mod write;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    restore::{check_restored_config, finish_restore, is_restoring, stage_restore, unstage_restore},
+    write::back_up,
+};
+
+const FORMAT: u32 = 1;
+/// The archive's first entry.
+const LABEL: &str = "backup.json";
+const STORE: &str = "gateway.db";
+/// All else that is kept. Dependencies are fetched again, and `run/` is made again.
+const FILES: [&str; 6] = ["gateway.toml", "token", "plugins", "installed", "data", "workspace"];
+
+#[derive(Serialize, Deserialize)]
+pub struct Label {
+    format: u32,
+    pub made_at: String,
+    pub gateway_version: String,
+}

@@ -1,0 +1,133 @@
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, ErrorKind, Seek, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::Path,
+    time::SystemTime,
+};
+
+use flate2::{Compression, write::GzEncoder};
+use rustix::fs::OFlags;
+use serde_json::json;
+use tar::{Builder, Header};
+use tempfile::{NamedTempFile, TempDir};
+use walkdir::{DirEntry, WalkDir};
+
+use super::{FILES, FORMAT, LABEL, Label, STORE};
+use crate::{
+    cluster::open_store,
+    config::{Home, store_settings},
+    error::{Error, IoContext, Result},
+    store::AuditEntry,
+    text::timestamp,
+};
+
+/// Writes `target` whole or not at all, for its owner alone, and never over another file. Returns
+/// what the home holds and the backup does not.
+pub async fn back_up(home: &Home, target: &Path) -> Result<Vec<String>> {
+    if !home.database().exists() && !home.config().exists() {
+        return Err(Error::invalid(format!("{} is no gateway's home; check --home", home.root().display())));
+    }
+    let target = &std::path::absolute(target).cannot("write", target)?;
+    let folder = target.parent().unwrap_or(target).canonicalize().cannot("write", target)?;
+    if target.exists()
+        || FILES
+            .iter()
+            .flat_map(|part| home.root().join(part).canonicalize())
+            .any(|it| folder.starts_with(it))
+    {
+        let target = target.display();
+        return Err(Error::invalid(format!(
+            "{target} exists, or lies in what is backed up; choose another name"
+        )));
+    }
+    let _no_half_installs = home.lock("install")?;
+    let shelf = TempDir::new_in(home.run()).cannot("write in", &home.run())?;
+    let draft = NamedTempFile::new_in(&folder).cannot("write", target)?;
+    let mut archive = Builder::new(GzEncoder::new(draft, Compression::fast()));
+    archive.follow_symlinks(false);
+    add_label(&mut archive, shelf.path()).cannot("write", target)?;
+    let mut omissions = strangers(home.root());
+    for part in FILES {
+        omissions.extend(add_part(&mut archive, home.root(), part, shelf.path())?);
+    }
+
+    // The store comes last: a file's level is stored before the file is written, so this has every level.
+    let (store, copy) = (open_store(home, &store_settings(home)?).await?, shelf.path().join(STORE));
+    store.audit(AuditEntry::change("home", "backed up", target.display()));
+    let copied = store.copy_to(&copy).await;
+    store.close().await;
+    copied?;
+    let finish = || -> io::Result<()> {
+        std::fs::set_permissions(&copy, std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        archive.append_path_with_name(&copy, STORE)?;
+        let draft = archive.into_inner()?.finish()?;
+        draft.as_file().sync_all()?;
+        draft.persist_noclobber(target).map(drop).map_err(Into::into)
+    };
+    finish().cannot("write", target).map(|()| omissions)
+}
+
+/// What the operator has put in the home beside its own parts, such as another folder of plugins.
+fn strangers(home: &Path) -> Vec<String> {
+    const OWN: [&str; 4] = ["run", "environments", "cluster", "restoring"];
+    let is_own = |name: &String| {
+        FILES.iter().chain(&OWN).any(|part| part == name)
+            || [STORE, ".", "before-restore-"].iter().any(|start| name.starts_with(start))
+    };
+    let names =
+        home.read_dir().into_iter().flatten().flatten().map(|it| it.file_name().to_string_lossy().into());
+    names.filter(|name| !is_own(name)).map(|name| format!("{name}, which is no part of a home")).collect()
+}
+
+fn add_label(archive: &mut Builder<impl Write>, shelf: &Path) -> io::Result<()> {
+    let (made_at, gateway_version) = (timestamp(SystemTime::now()), env!("CARGO_PKG_VERSION").into());
+    std::fs::write(shelf.join(LABEL), json!(Label { format: FORMAT, made_at, gateway_version }).to_string())?;
+    archive.append_path_with_name(shelf.join(LABEL), LABEL)
+}
+
+/// The part itself may be a link. Those within it may be a plugin's, so they are kept and not followed.
+fn add_part(archive: &mut Builder<impl Write>, home: &Path, part: &str, shelf: &Path) -> Result<Vec<String>> {
+    let Ok(root) = home.join(part).canonicalize() else { return Ok(Vec::new()) };
+    let mut omissions = Vec::new();
+    for entry in WalkDir::new(&root).sort_by_file_name() {
+        let path = entry.as_ref().map_or_else(|it| it.path().unwrap_or(&root), DirEntry::path).to_owned();
+        let name = Path::new(part).iter().chain(path.strip_prefix(&root).unwrap_or(&path));
+        let name = std::path::PathBuf::from_iter(name);
+        match entry.map_err(io::Error::from).and_then(|entry| add(archive, &entry, &name, shelf)) {
+            // It was deleted meanwhile.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            // A plugin or an agent must not be able to stop every backup.
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && ["data", "workspace"].contains(&part) =>
+            {
+                omissions.push(format!("{}, which cannot be read", name.display()));
+            }
+            outcome => outcome.cannot("back up", &path)?,
+        }
+    }
+    Ok(omissions)
+}
+
+fn add(archive: &mut Builder<impl Write>, entry: &DirEntry, name: &Path, shelf: &Path) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_metadata(&entry.metadata()?);
+    match entry.file_type() {
+        kind if kind.is_dir() => archive.append_data(&mut header, name, io::empty()),
+        kind if kind.is_symlink() => archive.append_link(&mut header, name, entry.path().read_link()?),
+        kind if kind.is_file() => {
+            let mut copy = settled_copy(entry.path(), shelf)?;
+            header.set_size(copy.metadata()?.len());
+            archive.append_data(&mut header, name, &mut copy)
+        }
+        _socket_or_pipe => Ok(()),
+    }
+}
+
+/// An entry's size comes before its bytes, and a file that is in use may change size in between.
+fn settled_copy(file: &Path, shelf: &Path) -> io::Result<File> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+    let mut copy = tempfile::tempfile_in(shelf)?;
+    io::copy(&mut OpenOptions::new().read(true).custom_flags(flags).open(file)?, &mut copy)?;
+    copy.rewind().map(|()| copy)
+}

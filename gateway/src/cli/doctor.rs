@@ -1,0 +1,37 @@
+//! `gateway doctor`, which must also work where the home does not open.
+
+use super::client::Client;
+use crate::{
+    admin::doctor::{Diagnosis, Doctor},
+    cluster,
+    config::{Home, Settings},
+    error::{Code, Result},
+};
+
+/// A server examines itself, as it is its variables and its `PATH` that count.
+pub async fn run(checks: Doctor, home: Home) -> Result<Vec<Diagnosis>> {
+    let client = match Client::connect(home.clone()).await {
+        Ok(client) => client,
+        Err(fault) if home.has_server()? => return Err(fault),
+        Err(fault) => {
+            return Ok(vec![
+                Settings::load(home)
+                    .map_or_else(Diagnosis::of_config, |settings| Diagnosis::of_store(fault, &settings)),
+            ]);
+        }
+    };
+    let diagnoses = client.perform(checks).await;
+    client.close().await;
+    match diagnoses {
+        // One that waits for its database examines nothing.
+        Err(error) if error.code == Code::Unavailable => {
+            let settings = Settings::load(home)?;
+            match cluster::open_store(settings.home(), &settings.get().store).await {
+                Ok(store) => store.close().await,
+                Err(fault) => return Ok(vec![Diagnosis::of_store(fault, &settings)]),
+            }
+            Err(error)
+        }
+        diagnoses => diagnoses,
+    }
+}

@@ -1,0 +1,97 @@
+//! `gateway plugin import`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{
+    install::Terms,
+    local::Local,
+    output::{Show, fields},
+};
+use crate::{
+    error::Result,
+    install::import::{self, Importer, Question, Report, Status},
+    text::{clip, printable},
+};
+
+#[derive(Args)]
+pub struct Import {
+    /// An MCP client's JSON config, with `mcpServers` or `servers`
+    file: PathBuf,
+    #[command(flatten)]
+    terms: Terms,
+}
+
+impl Local<'_> {
+    pub async fn import(self, Import { file, terms }: Import) -> Result<Vec<Report>> {
+        let consent = |question: Question| {
+            self.tell(&describe(&question));
+            terms.consent.ask(&format!("Import {}?", question.plugin), "it was not imported")
+        };
+        let importer = Importer {
+            installer: self.installer(),
+            progress: self.progress,
+            is_forced: terms.force,
+            consent: &consent,
+        };
+        let mut reports = Vec::new();
+        for entry in import::read(&file)? {
+            reports.push(importer.import(entry).await);
+        }
+        Ok(reports)
+    }
+}
+
+fn describe(Question { plugin, proposal, command, variables, inherits }: &Question) -> String {
+    let inheritance = "the settings, data and grants that the home has for its name";
+    let own = fields([
+        ("plugin", if proposal.is_none() { plugin.to_string() } else { String::new() }),
+        ("runs", one_line(command)),
+        ("variables", one_line(&variables.join(", "))),
+        ("also gets", if *inherits { inheritance.into() } else { String::new() }),
+    ]);
+    proposal.iter().map(|proposal| proposal.text() + "\n").chain([own, "\n".into()]).collect()
+}
+
+impl Show for Vec<Report> {
+    fn text(&self) -> String {
+        let mut lines = Vec::from_iter(self.iter().flat_map(paragraph));
+        if self.iter().any(|report| report.status == Status::Imported) {
+            lines.push("\nNothing was granted: a plugin has no network, and no files but its own, until the config says so.".into());
+        }
+        lines.join("\n")
+    }
+
+    fn is_failure(&self) -> bool {
+        self.iter().any(|report| report.status == Status::Failed)
+    }
+}
+
+fn paragraph(report: &Report) -> Vec<String> {
+    let Report { entry, status, reason, plugin, package, version, problem, grants, notes } = report;
+    let indented = |text: &str| text.replace('\n', "\n    ");
+    let (plugin, reason) =
+        (plugin.as_deref().unwrap_or_default(), indented(reason.as_deref().unwrap_or_default()));
+    let pin =
+        package.iter().zip(version).map(|(package, version)| format!(", pinned to {package} {version}"));
+    let fate = match status {
+        Status::Imported => format!("imported as `{plugin}`{}", String::from_iter(pin)),
+        Status::Unchanged => format!("already there as `{plugin}`{}", String::from_iter(pin)),
+        Status::Skipped => format!("skipped: {reason}"),
+        Status::Failed => format!("failed: {reason}"),
+    };
+    let mut lines = vec![format!("{}: {fate}", one_line(entry))];
+    lines.extend(problem.iter().map(|problem| format!("  It does not start yet: {}", indented(problem))));
+    if !grants.is_empty() {
+        lines.push(format!("  It may need, under [plugins.{plugin}] in gateway.toml:"));
+    }
+    lines.extend(grants.iter().map(|grant| format!("    {}  # {}", grant.line, one_line(&grant.why))));
+    lines.extend(notes.iter().map(|note| format!("  Note: {}", one_line(note))));
+    lines
+}
+
+/// So that the file cannot draw lines of its own.
+fn one_line(text: &str) -> String {
+    printable(&clip(text, 1000)).replace('\n', " ")
+}

@@ -1,0 +1,62 @@
+//! Commands that work in this process, where the operator's terminal, paths and environment are.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+
+use super::client::Client;
+use crate::{
+    admin::{
+        Gateway,
+        plugins::{Forget, Load},
+    },
+    error::Result,
+    install::{Fetcher, Installer, Loader, Progress},
+    text::printable,
+};
+
+#[derive(Clone, Copy)]
+pub struct Local<'a> {
+    /// This process's own, which starts no plugin.
+    pub gateway: &'a Gateway,
+    /// The way to the one that serves.
+    pub client: &'a Client,
+    pub staging: &'a Path,
+    pub progress: &'a Progress,
+    pub is_json: bool,
+}
+
+impl<'a> Local<'a> {
+    pub fn installer(self) -> Installer<'a> {
+        Installer { loader: self.client, ..self.gateway.installer() }
+    }
+
+    pub fn fetcher(self) -> Fetcher<'a> {
+        Fetcher { settings: &self.gateway.settings, staging: self.staging, progress: self.progress }
+    }
+
+    pub fn warn_of(self, warnings: &[String]) {
+        self.progress.clear();
+        super::warn_of(warnings);
+    }
+
+    /// Says something on the way to the result, which with `--json` has stdout to itself.
+    pub fn tell(self, text: &str) {
+        self.progress.clear();
+        match self.is_json {
+            true => eprintln!("{}", printable(text)),
+            false => println!("{}", printable(text)),
+        }
+    }
+}
+
+#[async_trait]
+impl Loader for Client {
+    async fn load(&self, name: &str) -> Result<()> {
+        self.perform(Load { name: name.into() }).await
+    }
+
+    async fn forget(&self, name: &str) -> Result<()> {
+        self.perform(Forget { name: name.into() }).await
+    }
+}

@@ -1,0 +1,63 @@
+//! `gateway plugin logs`.
+
+use std::{
+    io::{Write, stdout},
+    process::ExitCode,
+    time::Duration,
+};
+
+use clap::Args;
+use serde_json::json;
+
+use super::{
+    client::Client,
+    output::{self, Show},
+};
+use crate::{
+    admin::plugins,
+    error::{Error, Result},
+    host::LogLine,
+};
+
+const POLL: Duration = Duration::from_millis(200);
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Logs {
+    #[command(flatten)]
+    latest: plugins::Logs,
+    /// Go on printing lines as they come. With --json, each is an object on a line of its own
+    #[arg(short, long)]
+    follow: bool,
+}
+
+impl Logs {
+    pub async fn run(self, client: &Client, as_json: bool) -> Result<ExitCode> {
+        if !client.has_server() {
+            return Err(Error::invalid(
+                "no gateway is serving this home, and logs are kept in its memory; its stderr has the same lines",
+            ));
+        }
+        if !self.follow {
+            return Ok(output::print(&client.perform(self.latest).await?, as_json));
+        }
+        let mut lines =
+            client.perform(plugins::Logs { lines: self.latest.lines.max(1), ..self.latest.clone() }).await?;
+        let mut after = lines.last().map_or(0, |line| line.number);
+        lines.truncate(self.latest.lines);
+        while lines.into_iter().try_for_each(|line| print(line, as_json)).is_ok() {
+            tokio::time::sleep(POLL).await;
+            lines = client.perform(plugins::Logs { lines: usize::MAX, after, ..self.latest.clone() }).await?;
+            if let Some(missed) = lines.first().and_then(|first| first.number.checked_sub(after + 2)) {
+                eprintln!("warning: {} lines came too fast to be kept", missed + 1);
+            }
+            after = lines.last().map_or(after, |line| line.number);
+        }
+        // Whoever closed the pipe has read enough.
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn print(line: LogLine, as_json: bool) -> std::io::Result<()> {
+    writeln!(stdout(), "{}", if as_json { json!(line).to_string() } else { vec![line].text() })
+}

@@ -1,0 +1,188 @@
+//! `gateway mcp`: carries lines between stdio and the gateway's MCP server.
+
+use std::{
+    collections::HashMap,
+    future::ready,
+    io::{BufRead, Read, Write, stdin, stdout},
+    sync::Arc,
+    time::Duration,
+};
+
+use clap::Args;
+use futures_util::{
+    StreamExt,
+    stream::{self, AbortHandle, BoxStream, SelectAll},
+};
+use rmcp::model::ErrorData;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{sync::mpsc, time::sleep};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::client::{Client, relay_mcp};
+use crate::{
+    config::{Home, Settings, Size},
+    error::Result,
+    http::mcp::{Seat, Server},
+};
+
+/// With this many requests open, no more are read.
+const MAX_OPEN: usize = 1024;
+const RECONNECT: Duration = Duration::from_millis(500);
+const INITIALIZED: &str = "notifications/initialized";
+
+/// Takes one message, and yields those that answer it.
+type Exchange = Arc<dyn Fn(Vec<u8>) -> BoxStream<'static, Result<String>> + Send + Sync>;
+
+#[derive(Args)]
+pub struct Mcp {
+    /// Offer only this agent's tools, with its policies and hooks
+    #[arg(long)]
+    agent: Option<String>,
+}
+
+/// As much of a message as carrying it takes.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Label {
+    id: Value,
+    method: String,
+    params: Value,
+}
+
+/// What an exchange yields: its messages, and then its end.
+enum Step {
+    Message(String),
+    End(Value),
+}
+
+impl Mcp {
+    /// With no server, the plugins run in this process.
+    pub async fn run(self, client: &Client, home: &Home) -> Result<()> {
+        let config = Settings::load(home.clone())?.get();
+        self.agent.iter().try_for_each(|agent| config.agent(Some(agent)).map(drop))?;
+        let seat = Seat { agent: self.agent, process: Some(Uuid::new_v4().to_string()), ..Seat::default() };
+        let lines = read_lines(config.limits.body);
+        let gateway = match client {
+            Client::Server { token, .. } => {
+                let (home, token) = (home.clone(), token.clone());
+                carry(lines, Arc::new(move |line| relay_mcp(&home, &token, &seat, line))).await;
+                return Ok(());
+            }
+            Client::Alone(gateway) => gateway,
+        };
+        gateway.host.start().await;
+        let server = Arc::new(Server { gateway: gateway.clone(), stopping: CancellationToken::new() });
+        let exchange = move |line: Vec<u8>| {
+            let (server, seat) = (server.clone(), seat.clone());
+            stream::once(async move { server.answer(&line, &seat, None).await.into_messages() })
+                .flatten()
+                .map(Ok)
+                .boxed()
+        };
+        tokio::select! {
+            () = carry(lines, Arc::new(exchange)) => Ok(()),
+            () = gateway.host.follow_disk() => Ok(()),
+        }
+    }
+}
+
+/// Returns once the input has ended and every request is answered, or nobody reads the answers.
+async fn carry(mut lines: mpsc::Receiver<Result<Vec<u8>, Size>>, exchange: Exchange) {
+    let (mut exchanges, mut open) = (SelectAll::new(), HashMap::<Value, AbortHandle>::new());
+    let input_ended = CancellationToken::new();
+    loop {
+        tokio::select! {
+            line = lines.recv(), if !input_ended.is_cancelled() && exchanges.len() < MAX_OPEN => {
+                let Some(line) = line else { input_ended.cancel(); continue };
+                let line = match line {
+                    Ok(line) => line,
+                    Err(limit) => {
+                        let excess = format!("the message is over {limit} (`limits.body`)");
+                        _ = writeln!(stdout(), "{}", failure(&Value::Null, ErrorData::invalid_request(excess, None)));
+                        continue;
+                    }
+                };
+                let Label { id, method, params } = serde_json::from_slice(&line).unwrap_or_default();
+                if method == "notifications/cancelled" {
+                    open.get(&params["requestId"]).into_iter().for_each(AbortHandle::abort);
+                    continue;
+                }
+                let mut messages = match method == INITIALIZED && id.is_null() {
+                    true => list_changes(exchange.clone()),
+                    false => exchange(line),
+                };
+                if [INITIALIZED, "subscriptions/listen"].contains(&method.as_str()) {
+                    messages = messages.take_until(input_ended.clone().cancelled_owned()).boxed();
+                }
+                let (steps, handle) = steps_of(messages, id.clone());
+                open.extend((!id.is_null()).then_some((id, handle)));
+                exchanges.push(steps);
+            }
+            Some(step) = exchanges.next() => match step {
+                Step::Message(message) if writeln!(stdout(), "{message}").is_err() => return,
+                Step::Message(_) => {}
+                Step::End(id) => _ = open.remove(&id),
+            },
+            else => return,
+        }
+    }
+}
+
+/// Listens again whenever the server is back, by which time its list may be another.
+fn list_changes(exchange: Exchange) -> BoxStream<'static, Result<String>> {
+    let notification = |method| json!({"jsonrpc": "2.0", "method": method}).to_string();
+    let spell = move |_| {
+        let (exchange, heard) = (exchange.clone(), exchange(notification(INITIALIZED).into()));
+        let comeback = async move {
+            loop {
+                sleep(RECONNECT).await;
+                let ping = json!({"jsonrpc": "2.0", "id": 0, "method": "ping"}).to_string();
+                if let Some(Ok(_)) = exchange(ping.into()).next().await {
+                    return Ok(notification("notifications/tools/list_changed"));
+                }
+            }
+        };
+        heard.take_while(|message| ready(message.is_ok())).chain(stream::once(comeback))
+    };
+    stream::repeat(()).flat_map(spell).boxed()
+}
+
+fn failure(id: &Value, error: ErrorData) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "error": error}).to_string()
+}
+
+fn steps_of(
+    messages: BoxStream<'static, Result<String>>,
+    id: Value,
+) -> (BoxStream<'static, Step>, AbortHandle) {
+    let end = stream::iter([Step::End(id.clone())]);
+    let (steps, handle) = stream::abortable(messages.map(move |message| {
+        Step::Message(
+            message.unwrap_or_else(|error| failure(&id, ErrorData::internal_error(error.message, None))),
+        )
+    }));
+    (steps.chain(end).boxed(), handle)
+}
+
+/// An error stands for a line past the limit.
+fn read_lines(limit: Size) -> mpsc::Receiver<Result<Vec<u8>, Size>> {
+    let (sender, receiver) = mpsc::channel(1);
+    let read = move || -> std::io::Result<()> {
+        let mut input = stdin().lock();
+        loop {
+            let mut line = Vec::new();
+            if input.by_ref().take(limit.0 as u64).read_until(b'\n', &mut line)? == 0 {
+                return Ok(());
+            }
+            let is_blank = line.trim_ascii().is_empty();
+            let is_cut = !line.ends_with(b"\n") && input.skip_until(b'\n')? > 0;
+            if !is_blank && sender.blocking_send(if is_cut { Err(limit) } else { Ok(line) }).is_err() {
+                return Ok(());
+            }
+        }
+    };
+    std::thread::spawn(read);
+    receiver
+}

@@ -1,0 +1,151 @@
+//! The listings of what is configured, and of what waits.
+
+use super::{Show, first_line, or_dash, table};
+use crate::{
+    admin::{
+        agents::AgentView, approvals::ApprovalView, connections::ConnectionView, models::ModelView,
+        policies::PolicyView, routes::RouteView, slots::SlotView, tokens::Issued, tools::ToolView,
+    },
+    store::{DeadLetter, Token},
+    text::clip,
+};
+
+impl Show for Vec<ToolView> {
+    fn text(&self) -> String {
+        let rows =
+            self.iter().map(|tool| [tool.name.clone(), clip(first_line(&tool.description), 80).into()]);
+        table(["NAME", "DESCRIPTION"], rows, "No tools.")
+    }
+}
+
+impl Show for Vec<AgentView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|AgentView { name, default, project, models, tools, hooks, .. }| {
+            let name = if *default { format!("{name} (default)") } else { name.clone() };
+            [name, project.clone(), models.join(", "), hooks.join(", "), tools.join(", ")]
+        });
+        table(
+            ["NAME", "PROJECT", "MODELS", "HOOKS", "TOOLS"],
+            rows,
+            "No agents. Add one with `gateway agent add NAME`.",
+        )
+    }
+}
+
+impl Show for Vec<ModelView> {
+    fn text(&self) -> String {
+        let rows = self
+            .iter()
+            .map(|it| [it.name.clone(), it.api.clone(), or_dash(&it.model), or_dash(&it.base_url)]);
+        table(["NAME", "API", "MODEL", "BASE URL"], rows, "No models. Add one with `gateway model add NAME`.")
+    }
+}
+
+impl Show for Vec<ConnectionView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|ConnectionView { name, agent, url, error, .. }| {
+            [name.clone(), if error.is_some() { "off" } else { "on" }.into(), or_dash(agent), url.clone()]
+        });
+        let notes = self.iter().filter_map(|connection| Some(format!("\n{}", connection.error.as_ref()?)));
+        let empty = "No connections. Add one with `gateway connection add NAME`.";
+        table(["NAME", "STATE", "AGENT", "WEBHOOK"], rows, empty) + &String::from_iter(notes)
+    }
+}
+
+impl Show for Vec<PolicyView> {
+    fn text(&self) -> String {
+        let rows =
+            self.iter().map(|PolicyView { name, plugin, state, tools, checks_runs, agents, projects }| {
+                let mut checks = tools.clone().unwrap_or(vec!["all tools".into()]);
+                checks.extend(checks_runs.then(|| "turns".into()));
+                let agents = agents.iter().map(|agent| format!("agent {agent}"));
+                let scope: Vec<_> =
+                    agents.chain(projects.iter().map(|project| format!("project {project}"))).collect();
+                let scope = if scope.is_empty() { "everywhere".into() } else { scope.join(", ") };
+                [name.clone(), plugin.clone(), state.to_string(), checks.join(", "), scope]
+            });
+        table(["NAME", "PLUGIN", "STATE", "CHECKS", "SCOPE"], rows, "No policies.")
+    }
+}
+
+impl Show for Vec<RouteView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|RouteView { prefix, plugin, state, enabled, url }| {
+            [
+                prefix.clone(),
+                plugin.clone(),
+                state.to_string(),
+                if *enabled { url } else { "not enabled" }.into(),
+            ]
+        });
+        table(["PREFIX", "PLUGIN", "STATE", "URL"], rows, "No plugin offers a route.")
+    }
+}
+
+impl Show for Vec<SlotView> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|SlotView { slot, occupant, projects, agents, available }| {
+            let projects = projects.iter().map(|(project, name)| format!("{name} in project {project}"));
+            let agents = agents.iter().map(|(agent, name)| format!("{name} for agent {agent}"));
+            let chosen: Vec<_> = [occupant.clone()].into_iter().chain(projects).chain(agents).collect();
+            [slot.to_string(), chosen.join("\n"), available.join(", ")]
+        });
+        table(["SLOT", "FILLED BY", "AVAILABLE"], rows, "")
+    }
+}
+
+/// Not a table, as the arguments must be shown whole.
+impl Show for Vec<ApprovalView> {
+    fn text(&self) -> String {
+        let entries =
+            self.iter().map(|ApprovalView { id, agent, tool, args, reason, expires_at, .. }| {
+                let (agent, tool) =
+                    (agent.as_deref().unwrap_or("the operator"), tool.as_deref().unwrap_or("a message"));
+                let reason = reason.as_ref().map(|reason| format!("\n  {reason}")).unwrap_or_default();
+                format!("{id}  {tool} for {agent}, until {expires_at}\n  {args}{reason}")
+            });
+        entries.reduce(|all, next| format!("{all}\n{next}")).unwrap_or("No approvals are waiting.".into())
+    }
+}
+
+impl Show for Vec<DeadLetter> {
+    fn text(&self) -> String {
+        let rows =
+            self.iter().map(|DeadLetter { id, mailbox, connection, conversation, attempts, error }| {
+                [
+                    id.to_string(),
+                    mailbox.clone(),
+                    connection.clone(),
+                    conversation.clone(),
+                    attempts.to_string(),
+                    error.clone(),
+                ]
+            });
+        table(["ID", "FROM", "CONNECTION", "CONVERSATION", "ATTEMPTS", "ERROR"], rows, "No dead letters.")
+    }
+}
+
+impl Show for Vec<Token> {
+    fn text(&self) -> String {
+        let rows = self.iter().map(|Token { name, agents, classification, rate, metrics, created_at }| {
+            let (rate, metrics) = (rate.map(|rate| format!("{rate} a minute")), metrics.then_some("yes"));
+            [
+                name.clone(),
+                agents.join(", "),
+                classification.to_string(),
+                or_dash(&rate),
+                or_dash(&metrics),
+                created_at.clone(),
+            ]
+        });
+        let empty = "No tokens but the operator's. Add one with `gateway token add NAME`.";
+        table(["NAME", "AGENTS", "LEVEL", "RATE", "METRICS", "CREATED"], rows, empty)
+    }
+}
+
+/// The token alone, so that a script can take it.
+impl Show for Issued {
+    fn text(&self) -> String {
+        self.token.clone()
+    }
+}

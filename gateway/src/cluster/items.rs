@@ -1,0 +1,87 @@
+//! Which files of a home are items that nodes share: each plugin, each version that is kept for a rollback,
+//! and each plugin's records.
+
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use crate::{
+    config::Home,
+    error::{IoContext, Result},
+    package::{Source, is_generated},
+};
+
+const RECORDS: &str = "installed";
+const PLUGINS: &str = "plugins";
+
+/// A linked folder of plugins is the node's own, as it may lead out of the home.
+pub fn paths_in(home: &Home) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for folder in [RECORDS, PLUGINS].map(|name| home.root().join(name)).iter().filter(|it| it.exists()) {
+        let mut walk = WalkDir::new(folder).min_depth(1).into_iter();
+        while let Some(entry) = walk.next() {
+            let entry = entry.cannot("read", folder)?;
+            let (place, is_folder) = (entry.path(), entry.file_type().is_dir());
+            let path = place.strip_prefix(home.root()).ok().and_then(Path::to_str).filter(|it| is_shared(it));
+            let is_holder = |path: &str| is_folder && (path.starts_with(RECORDS) || is_kept_version(path));
+            match path {
+                Some(path) if Source::at(place).is_some() || is_holder(path) => paths.push(path.into()),
+                Some(_) if !is_generated(place) => continue,
+                _ => {}
+            }
+            if is_folder {
+                walk.skip_current_dir();
+            }
+        }
+    }
+    Ok(paths)
+}
+
+/// Of what discovery passes over, only the versions that a rollback brings back.
+pub fn is_shared(path: &str) -> bool {
+    let is_visible = |name: &&str| !name.starts_with(['_', '.']) && !["", "node_modules"].contains(name);
+    match Vec::from_iter(path.split('/')).as_slice() {
+        [RECORDS, name] => is_visible(name),
+        [PLUGINS, folders @ .., name] => {
+            folders.iter().all(is_visible) && (is_visible(name) || is_kept_version(path))
+        }
+        _ => false,
+    }
+}
+
+/// The first folder on the way to an item that cannot hold one, as it is a plugin or a link.
+pub fn obstacle<'a>(home: &Home, path: &'a str) -> Option<&'a Path> {
+    let mut folders = Path::new(path).ancestors().skip(1).filter(|folder| folder.components().count() > 1);
+    folders.find(|folder| {
+        let place = home.root().join(folder);
+        place.is_symlink() || Source::at(&place).is_some()
+    })
+}
+
+fn is_kept_version(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with('.') && name.ends_with(".previous"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_from_the_store_leads_only_to_a_plugin_or_a_record() {
+        for path in ["plugins/a.py", "plugins/team/a", "plugins/team/.a.previous", "installed/a"] {
+            assert!(is_shared(path), "{path}");
+        }
+        for path in [
+            "token",
+            "plugins",
+            "plugins/",
+            "plugins/../token",
+            "/plugins/a",
+            "plugins/.a.incoming",
+            "plugins/.a.previous/a",
+            "installed/a/b",
+        ] {
+            assert!(!is_shared(path), "{path}");
+        }
+    }
+}

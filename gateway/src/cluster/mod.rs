@@ -1,0 +1,99 @@
+//! Keeps the config and the plugins of several homes alike, through the store that they share.
+//!
+//! Each node goes on running from its own files. Those that it changes are uploaded under their hashes,
+//! and those that another node has changed are fetched, checked and put in place.
+
+mod archive;
+mod baseline;
+mod config;
+mod exchange;
+mod items;
+mod plugins;
+pub mod replaced;
+pub mod volume;
+
+use std::{collections::HashSet, sync::Arc};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use crate::{
+    config::{Exclusion, Home, Part, Settings, Sharing, StoreSettings},
+    error::Result,
+    store::Store,
+};
+
+const DEFAULT_CONNECTIONS: u32 = 10;
+
+pub async fn open_store(home: &Home, StoreSettings { url, connections }: &StoreSettings) -> Result<Store> {
+    match url {
+        Some(url) => Store::connect(url, connections.map_or(DEFAULT_CONNECTIONS, u32::from)).await,
+        None => Store::open(&home.database()).await,
+    }
+}
+
+pub struct Cluster {
+    settings: Arc<Settings>,
+    store: Store,
+    /// As the config named it when it was opened.
+    url: Option<String>,
+    complaints: plugins::Complaints,
+    /// The parts that this process has compared with the store.
+    exchanged: Mutex<HashSet<Part>>,
+}
+
+impl Cluster {
+    /// `None` if the store is this home's alone.
+    pub fn of(settings: &Arc<Settings>, store: &Store) -> Option<Arc<Self>> {
+        let cluster = store.is_shared().then(|| Self {
+            url: settings.get().store.url.clone(),
+            settings: settings.clone(),
+            store: store.clone(),
+            complaints: Default::default(),
+            exchanged: Default::default(),
+        });
+        let cluster = Arc::new(cluster?);
+        settings.share_with(Arc::<Self>::downgrade(&cluster));
+        Some(cluster)
+    }
+
+    /// Passes on what was edited by hand, and takes up what other nodes have changed.
+    pub async fn keep_up(&self) -> Result<()> {
+        for part in [Part::Config, Part::Plugins] {
+            let home = self.settings.home();
+            // Whoever holds the lock passes on their own change, and may be waiting for this node to follow it.
+            let _lock = match home.try_lock(part)? {
+                Some(lock) => lock,
+                None if self.has_news(part).await? => home.wait_for_lock(part).await?,
+                None => continue,
+            };
+            self.exchange(part).await?;
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Sharing for Cluster {
+    async fn begin(&self, part: Part) -> Result<Exclusion> {
+        let lease = self.store.lease(&format!("home/{part}")).await?;
+        lease.run(self.exchange(part)).await?;
+        Ok(Box::new(lease))
+    }
+
+    async fn finish(&self, part: Part, locks: Exclusion) -> Result<()> {
+        let pass_on = async {
+            let overruled = self.exchange(part).await?;
+            // To remove a plugin whose files are gone lifts its guards, and changes no file.
+            if part == Part::Plugins {
+                self.store.revise().await?;
+            }
+            Ok(overruled)
+        };
+        let later = "it is changed on this node, which passes that on to the others as soon as it can";
+        let overruled = self.store.while_in_touch(pass_on).await.map_err(|error| error.within(later))?;
+        drop(locks);
+        self.store.until_all_follow().await;
+        overruled.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,124 @@
+//! What all pages share: the frame around them, and what becomes of a form that is posted to one.
+
+use askama::Template;
+use axum::{
+    extract::Request,
+    http::{Method, StatusCode, header},
+    response::{Html, IntoResponse, Redirect, Response},
+    routing::{MethodRouter, get},
+};
+
+use super::{
+    parts::Prose,
+    visit::{Pairs, Visit},
+};
+use crate::{
+    admin::{Done, approvals},
+    error::{Error, Result},
+    http::Access,
+};
+
+const SECTIONS: [(&str, &str); 7] = [
+    ("/", "Plugins"),
+    ("/agents", "Agents"),
+    ("/policies", "Policies"),
+    ("/connections", "Connections"),
+    ("/approvals", "Approvals"),
+    ("/playground", "Playground"),
+    ("/audit", "Audit"),
+];
+
+pub trait Page: 'static {
+    /// The path of the section that it lies in.
+    const SECTION: &'static str;
+
+    fn show(visit: &Visit) -> impl Future<Output = Result<Content>> + Send;
+
+    /// If it fails, the page is shown again with the error in its form.
+    fn act(_: &Visit, _: &Pairs) -> impl Future<Output = Result<Next>> + Send {
+        async { Err(no_such_action()) }
+    }
+}
+
+pub struct Content {
+    title: String,
+    html: String,
+}
+
+/// What follows a form that has done its work.
+pub enum Next {
+    /// The same page, fetched anew so that reloading it repeats nothing.
+    Back(Done),
+    Go(String, Done),
+    Show(Content),
+    Respond(Response),
+}
+
+#[derive(Template)]
+#[template(path = "frame.html")]
+struct Frame<'a> {
+    content: Content,
+    section: &'a str,
+    visit: &'a Visit,
+    approvals: usize,
+    /// An error whose form is no longer on the page.
+    stray: Option<Prose>,
+}
+
+#[derive(Template)]
+#[template(path = "pages/error.html")]
+struct Trouble(Prose);
+
+impl Content {
+    pub fn new(title: impl ToString, body: impl Template) -> Result<Self> {
+        Ok(Self { title: title.to_string(), html: body.render().map_err(Error::internal)? })
+    }
+}
+
+pub fn no_such_action() -> Error {
+    Error::invalid("this page has no such form; reload it")
+}
+
+pub fn serve<P: Page>() -> MethodRouter<Access> {
+    // In a task of its own, so that a browser which leaves does not leave half a change.
+    let answer = async |visit: Visit, request: Request| {
+        tokio::spawn(answer::<P>(visit, request)).await.map_err(Error::internal)
+    };
+    get(answer).post(answer)
+}
+
+async fn answer<P: Page>(mut visit: Visit, request: Request) -> Response {
+    if request.method() != Method::POST {
+        return framed::<P>(P::show(&visit).await, StatusCode::OK, &visit).await;
+    }
+    let typed = match visit.posted(request.into_body()).await {
+        Ok(typed) => typed,
+        Err(refusal) => return framed::<P>(Err(refusal), StatusCode::OK, &visit).await,
+    };
+    visit.typed = typed.clone();
+    let go =
+        |path: &str, Done(notice)| ([(header::SET_COOKIE, visit.notice_cookie(&notice))], Redirect::to(path));
+    match P::act(&visit, &typed).await {
+        Ok(Next::Back(done)) => go(&visit.address, done).into_response(),
+        Ok(Next::Go(path, done)) => go(&path, done).into_response(),
+        Ok(Next::Show(content)) => framed::<P>(Ok(content), StatusCode::OK, &visit).await,
+        Ok(Next::Respond(response)) => response,
+        Err(error) => {
+            let status = error.status();
+            *visit.failure.get_mut() = Some(error);
+            framed::<P>(P::show(&visit).await, status, &visit).await
+        }
+    }
+}
+
+async fn framed<P: Page>(content: Result<Content>, status: StatusCode, visit: &Visit) -> Response {
+    let status = content.as_ref().map_or_else(Error::status, |_| status);
+    let content = content.or_else(|error| Content::new("Not shown", Trouble(Prose::of(error))));
+    let approvals = visit.read(approvals::List {}).await.map_or(0, |pending| pending.len());
+    let stray = visit.failure.lock().take().map(Prose::of);
+    let frame = content.map(|content| Frame { content, section: P::SECTION, visit, approvals, stray });
+    frame
+        .and_then(|frame| frame.render().map_err(Error::internal))
+        .map(|html| (status, Html(html)))
+        .into_response()
+}

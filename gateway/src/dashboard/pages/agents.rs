@@ -1,0 +1,88 @@
+//! The agents, and the models that they use.
+
+use askama::Template;
+
+use crate::{
+    admin::{
+        agents::{self, AgentView, Change},
+        models::{self, ModelView},
+    },
+    config::{ANTHROPIC_API, OPENAI_API},
+    dashboard::{
+        page::{Content, Next, Page, no_such_action},
+        parts::{Badge, Choice, Field, Form},
+        visit::{Pairs, Visit, page_of},
+    },
+    error::{Error, Result},
+};
+
+#[derive(Template)]
+#[template(path = "pages/agents.html")]
+pub struct Agents {
+    agents: Vec<AgentView>,
+    add_agent: Form,
+    models: Vec<(ModelView, Form)>,
+    add_model: Form,
+}
+
+impl Page for Agents {
+    const SECTION: &'static str = "/agents";
+
+    async fn show(visit: &Visit) -> Result<Content> {
+        let models = visit.read(models::List {}).await?;
+        let model = Field::line("models", "Model").select(models.iter().map(|model| &model.name));
+        let add_agent =
+            visit.form("add-agent", "", "Add agent").primary().with([Field::line("name", "Agent name")]);
+        let add_agent = add_agent.with((models.len() > 1).then_some(model));
+        let add_model = visit.form("add-model", "", "Save model").primary().with([
+            Field::line("name", "Model name")
+                .hint("What agents call it. For an existing one, fill in only what changes."),
+            Field::line("api", "API").select([
+                Choice::new("", "As it is, or else openai"),
+                OPENAI_API.into(),
+                ANTHROPIC_API.into(),
+            ]),
+            Field::line("base_url", "Base URL").hint("Such as `http://127.0.0.1:11434/v1`"),
+            Field::line("model", "The server's name for it"),
+            Field::line("api_key", "API key")
+                .secret()
+                .hint("Or `${VARIABLE}`, to keep the key out of the config."),
+        ]);
+        let with_remove = |model: ModelView| {
+            let remove = visit.form("remove-model", &model.name, "Remove");
+            (model, remove)
+        };
+        let (agents, models) =
+            (visit.read(agents::List {}).await?, models.into_iter().map(with_remove).collect());
+        Content::new("Agents", Self { agents, add_agent, models, add_model })
+    }
+
+    async fn act(visit: &Visit, typed: &Pairs) -> Result<Next> {
+        let name = typed.get("name").trim().to_owned();
+        match typed.action() {
+            ("add-agent", _) => {
+                if visit.read(agents::List {}).await?.iter().any(|agent| agent.name == name) {
+                    return Err(Error::invalid(format!("there is an agent `{name}` already")).about("name"));
+                }
+                let (page, models) =
+                    (page_of("agents", &name), typed.given("models").map(|model| vec![model]));
+                let change = Change { name, models, ..Change::default() };
+                Ok(Next::Go(page, visit.perform(agents::Add { change }).await?))
+            }
+            ("add-model", _) => {
+                let is_new = visit.read(models::List {}).await?.iter().all(|model| model.name != name);
+                if let Some(key) =
+                    ["base_url", "model"].into_iter().find(|key| is_new && typed.given(key).is_none())
+                {
+                    return Err(Error::invalid("A new model needs this.").about(key));
+                }
+                let (base_url, model) = (typed.given("base_url"), typed.given("model"));
+                let (api, api_key) = (typed.given("api"), typed.given("api_key"));
+                let add = models::Add { name, api, base_url, model, api_key, ..Default::default() };
+                visit.perform(add).await.map(Next::Back)
+            }
+            ("remove-model", name) => visit.perform(models::Remove { name }).await.map(Next::Back),
+            _ => Err(no_such_action()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A conversation with an agent. A message is answered with a stream of events, each the exchange so far.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use askama::Template;
+use axum::response::sse::Event;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::{sync::mpsc, time::sleep};
+use uuid::Uuid;
+
+use super::approvals::Question;
+use crate::{
+    admin::{Message, News, agents, approvals},
+    dashboard::{
+        page::{Content, Next, Page},
+        parts::{Field, Form, Prose, Steps},
+        visit::{Pairs, Visit},
+    },
+    dispatch::Timeline,
+    error::Result,
+    http::streaming,
+};
+
+const REDRAW: Duration = Duration::from_millis(100);
+
+#[derive(Template)]
+#[template(path = "pages/chat.html")]
+pub struct Chat {
+    agents: Vec<String>,
+    /// The agent, and the form that talks to it.
+    chosen: Option<(String, Form)>,
+}
+
+#[derive(Template)]
+#[template(path = "parts/exchange.html")]
+struct Exchange {
+    asked: String,
+    reply: String,
+    error: Option<Prose>,
+    questions: Vec<Question>,
+    steps: Steps,
+    has_ended: bool,
+}
+
+impl Page for Chat {
+    const SECTION: &'static str = "/playground";
+
+    async fn show(visit: &Visit) -> Result<Content> {
+        let (agents, wanted) = (visit.read(agents::List {}).await?, visit.query.get("agent"));
+        let chosen = agents.iter().max_by_key(|agent| (agent.name == wanted, agent.default)).map(|agent| {
+            let session = Field::hidden("session", [format!("playground-{}", Uuid::new_v4().simple())]);
+            let text = Field::line("text", "Message")
+                .area()
+                .hint("Enter sends it. `/stop` ends a turn, and `/new` starts afresh.");
+            (agent.name.clone(), visit.form("say", &agent.name, "Send").primary().with([session, text]))
+        });
+        Content::new("Chat", Self { agents: agents.into_iter().map(|agent| agent.name).collect(), chosen })
+    }
+
+    async fn act(visit: &Visit, typed: &Pairs) -> Result<Next> {
+        let (agent, text) = (typed.action().1, typed.get("text").to_owned());
+        let timeline = visit.gateway.dispatcher.timeline(Some(&agent));
+        let (session, asked) = (typed.given("session"), text.clone());
+        let message =
+            Message { agent, text, session, timeline: Some(timeline.clone()), ..Message::default() };
+        let (news, (drawings, mut drawn)) = (visit.gateway.clone().follow(message, true), mpsc::channel(1));
+        tokio::spawn(draw(asked, news, timeline, visit.for_fragments(), drawings));
+        // As JSON, since an event's data cannot hold a carriage return.
+        let events = stream::poll_fn(move |context| drawn.poll_recv(context));
+        Ok(Next::Respond(streaming::respond(
+            events.map(|html| Event::default().data(serde_json::json!(html).to_string())),
+        )))
+    }
+}
+
+/// Ends, and so ends the turn, when the browser has left.
+async fn draw(
+    asked: String,
+    news: impl Stream<Item = News>,
+    timeline: Arc<Timeline>,
+    visit: Visit,
+    drawings: mpsc::Sender<String>,
+) {
+    let (reply, questions, steps) = (String::new(), Vec::new(), Steps::all(Vec::new()));
+    let mut exchange = Exchange { asked, reply, error: None, questions, steps, has_ended: false };
+    let (mut news, mut awaited, mut last) = (pin!(news), Vec::new(), String::new());
+    while !exchange.has_ended && !drawings.is_closed() {
+        while let Some(Some(item)) = tokio::task::unconstrained(news.next()).now_or_never() {
+            exchange.has_ended = matches!(item, News::End(_));
+            match item {
+                News::Delta(text) => exchange.reply += &text,
+                News::Approval { id, .. } => awaited.push(id),
+                News::End(Ok(reply)) if exchange.reply.is_empty() => exchange.reply = reply.text,
+                News::End(outcome) => exchange.error = outcome.err().map(Prose::of),
+            }
+        }
+        if !awaited.is_empty() {
+            let mut pending = visit.read(approvals::List {}).await.unwrap_or_default();
+            pending.retain(|approval| awaited.contains(&approval.id) && !exchange.has_ended);
+            exchange.questions =
+                pending.into_iter().map(|approval| Question::new(approval, &visit)).collect();
+        }
+        exchange.steps = Steps::notable(timeline.steps());
+        let drawing = exchange.to_string();
+        if drawing != last {
+            _ = drawings.send(drawing.clone()).await;
+            last = drawing;
+        }
+        sleep(REDRAW).await;
+    }
+}

@@ -1,0 +1,95 @@
+//! A source, then what it asks for, and then the operator's word.
+
+use askama::Template;
+
+use crate::{
+    admin::{
+        Done,
+        installing::{self, Installing},
+    },
+    dashboard::{
+        page::{Content, Next, Page},
+        parts::{Field, Form, Prose, Scan},
+        visit::{Pairs, Visit, page_of},
+    },
+    error::{Error, Result},
+    install::Proposal,
+    package::scan::Verdict,
+};
+
+const TITLE: &str = "Install a plugin";
+
+#[derive(Template)]
+#[template(path = "pages/install.html")]
+pub struct Install {
+    source: Form,
+    review: Option<Review>,
+}
+
+struct Review {
+    proposal: Box<Proposal>,
+    scan: Scan,
+    /// It asks for more than was just agreed to.
+    is_again: bool,
+    consent: Form,
+}
+
+impl Page for Install {
+    const SECTION: &'static str = "/";
+
+    async fn show(visit: &Visit) -> Result<Content> {
+        Content::new(TITLE, Self { source: source_form(visit), review: None })
+    }
+
+    async fn act(visit: &Visit, typed: &Pairs) -> Result<Next> {
+        let (source, force) = (typed.get("source").to_owned(), typed.given("force").is_some());
+        let agreed = typed.given("confirm").map(|_| typed.all("terms")).unwrap_or_default();
+        let outcome = visit
+            .perform(installing::Install { source: source.clone(), agreed: agreed.clone(), force })
+            .await;
+        let (proposal, terms) = match outcome.map_err(|error| error.about("source"))? {
+            Installing::Done { name, message } => {
+                return Ok(Next::Go(page_of("plugins", &name), Done(message)));
+            }
+            Installing::Asks { proposal, terms } => (proposal, terms),
+        };
+        let is_dangerous = proposal.scan.verdict == Verdict::Danger;
+        let omission = match (agreed.is_empty(), is_dangerous && !force) {
+            (true, _) => Some(Error::invalid("Tick this to install it.").about("confirm")),
+            (false, true) => {
+                Some(Error::invalid("The scanner's verdict is `danger`, so tick this too.").about("force"))
+            }
+            (false, false) => None,
+        };
+        let is_again = omission.is_none();
+        *visit.failure.lock() = omission.filter(|_| typed.action().0 == "install");
+
+        let confirm =
+            Field::line("confirm", "").ticks(["I know this source, and agree to what is shown above"]);
+        let confirm = confirm.hint("This lifts no sandbox: the plugin gets only what is listed.");
+        let force =
+            Field::line("force", "").ticks(["I have read its code, and want it in spite of the scanner"]);
+        let consent = visit
+            .form("install", "", format!("Install {}", proposal.name))
+            .primary()
+            .with([
+                Field::hidden("source", [source]),
+                Field::hidden("terms", agreed.into_iter().chain([terms])),
+                confirm,
+            ])
+            .with(is_dangerous.then_some(force));
+        let review = Review { scan: Scan(proposal.scan.clone()), proposal, is_again, consent };
+        Content::new(TITLE, Self { source: source_form(visit), review: Some(review) }).map(Next::Show)
+    }
+}
+
+/// It also takes the error of an install that failed, whose own form is gone.
+fn source_form(visit: &Visit) -> Form {
+    let hint = "A name in the registry, the URL of an archive or a repository, or a path on the gateway's machine. \
+                With no registry, the examples are there by name, such as `notes` or `spending_limit`.";
+    let source = Field::line("source", "Source")
+        .hint(hint)
+        .values(visit.typed.given("source").or(visit.query.given("source")));
+    let failure = visit.failure.lock().take();
+    visit.form("review", "", "Review").taking(failure).with([source])
+}

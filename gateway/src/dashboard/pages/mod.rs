@@ -1,0 +1,18 @@
+mod agent;
+mod agents;
+mod approvals;
+mod audit;
+mod chat;
+mod connection;
+mod connections;
+mod install;
+mod overview;
+mod playground;
+mod plugin;
+mod policies;
+
+pub use self::{
+    agent::Agent, agents::Agents, approvals::Approvals, audit::Audit, chat::Chat, connection::Connection,
+    connections::Connections, install::Install, overview::Overview, playground::Playground, plugin::Plugin,
+    policies::Policies,
+};

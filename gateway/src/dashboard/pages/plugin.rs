@@ -1,0 +1,101 @@
+//! One plugin: how it fares, what holds it, its settings, its routes and its log.
+
+use askama::Template;
+
+use crate::{
+    admin::{
+        Done,
+        plugin_config::Configure,
+        plugins::{self, PluginView},
+        routes::{self, RouteView},
+    },
+    dashboard::{
+        page::{Content, Next, Page, no_such_action},
+        parts::{Badge, Field, Form, Plots, Prose, Scan, settings},
+        visit::{Pairs, Visit, link},
+    },
+    error::Result,
+    host::{LogLine, State},
+};
+
+const LOG_LINES: usize = 200;
+
+#[derive(Template)]
+#[template(path = "pages/plugin.html")]
+pub struct Plugin {
+    plugin: PluginView,
+    plots: Plots,
+    scan: Option<Scan>,
+    actions: Vec<Form>,
+    /// The page that installs it again from its source.
+    update: Option<String>,
+    configure: Option<Form>,
+    routes: Vec<(RouteView, Form)>,
+    log: Vec<LogLine>,
+    remove: Form,
+}
+
+impl Page for Plugin {
+    const SECTION: &'static str = "/";
+
+    async fn show(visit: &Visit) -> Result<Content> {
+        let name = visit.name();
+        let mut plugin = visit.read(plugins::Info { name: name.into() }).await?;
+        // A broken manifest is the plugin's error, which is shown.
+        let fields = visit.read(configure(name)).await.unwrap_or_default();
+        let has_routes = plugin.provides.iter().any(|offer| offer.starts_with("route:"));
+        let routes = if has_routes { visit.read(routes::List {}).await? } else { Vec::new() };
+        let with_switch = |route: RouteView| {
+            let (action, label) =
+                if route.enabled { ("close-route", "Close") } else { ("open-route", "Open") };
+            let switch = visit.form(action, &route.prefix, label);
+            (route, switch)
+        };
+        let purge = Field::line("purge", "")
+            .ticks(["Delete its data, its settings and agents' grants of its tools too"]);
+        let installed = plugin.installed.as_ref().filter(|release| release.agent.is_none());
+        let origin =
+            installed.map(|it| it.origin.clone()).filter(|it| !it.source.is_empty() && it.imported.is_none());
+        let page = Self {
+            plots: Plots::of(&visit.read(plugins::Vitals {}).await?.remove(name).unwrap_or_default()),
+            scan: plugin.scan.take().map(Scan),
+            actions: match plugin.state {
+                State::Disabled => vec![visit.form("enable", name, "Enable").primary()],
+                _ => vec![visit.form("reload", name, "Reload"), visit.form("disable", name, "Disable")],
+            },
+            update: origin.map(|origin| link("/install", &[("source", &origin.source)])),
+            configure: (!fields.is_empty()).then(|| {
+                visit.form("configure", name, "Save settings").primary().with(settings::fields(&fields))
+            }),
+            routes: routes.into_iter().filter(|route| route.plugin == name).map(with_switch).collect(),
+            log: visit.read(plugins::Logs { name: name.into(), lines: LOG_LINES, after: 0 }).await?,
+            remove: visit.form("remove", name, format!("Remove {name}")).dangerous().with([purge]),
+            plugin,
+        };
+        Content::new(name, page)
+    }
+
+    async fn act(visit: &Visit, typed: &Pairs) -> Result<Next> {
+        Ok(Next::Back(match typed.action() {
+            ("reload", name) => visit.perform(plugins::Reload { name }).await?,
+            ("enable", name) => visit.perform(plugins::Enable { name }).await?,
+            ("disable", name) => visit.perform(plugins::Disable { name }).await?,
+            ("open-route", prefix) => visit.perform(routes::Enable { prefix }).await?,
+            ("close-route", prefix) => visit.perform(routes::Disable { prefix }).await?,
+            ("configure", name) => {
+                let (settings, unset) = settings::changes(&visit.read(configure(&name)).await?, typed)?;
+                visit.perform(Configure { name, settings, unset }).await?;
+                Done("Saved the settings.".into())
+            }
+            ("remove", name) => {
+                let purge = typed.given("purge").is_some();
+                return Ok(Next::Go("/".into(), visit.perform(plugins::Remove { name, purge }).await?));
+            }
+            _ => return Err(no_such_action()),
+        }))
+    }
+}
+
+fn configure(name: &str) -> Configure {
+    Configure { name: name.into(), ..Configure::default() }
+}

@@ -1,0 +1,132 @@
+//! One control of a form, with its label, its hint and its error.
+
+use askama::Template;
+
+use super::Prose;
+
+#[derive(Template)]
+#[template(path = "parts/field.html")]
+pub struct Field {
+    pub(super) name: String,
+    pub(super) id: String,
+    pub(super) values: Vec<String>,
+    pub(super) error: Option<Prose>,
+    label: String,
+    hint: Option<Prose>,
+    control: Control,
+    choices: Vec<Choice>,
+    is_required: bool,
+}
+
+#[derive(PartialEq)]
+enum Control {
+    Hidden,
+    Line,
+    Secret,
+    Area,
+    Select,
+    Ticks,
+    /// One select for each place.
+    Order,
+}
+
+pub struct Choice {
+    pub value: String,
+    pub label: String,
+    pub hint: String,
+}
+
+impl<T: ToString> From<T> for Choice {
+    fn from(value: T) -> Self {
+        Self::new(value.to_string(), value)
+    }
+}
+
+impl Choice {
+    pub fn new(value: impl ToString, label: impl ToString) -> Self {
+        Self { value: value.to_string(), label: label.to_string(), hint: String::new() }
+    }
+
+    fn is(&self, value: &str) -> bool {
+        self.value == value
+    }
+}
+
+impl Field {
+    pub fn line(name: impl ToString, label: impl ToString) -> Self {
+        Self {
+            name: name.to_string(),
+            id: String::new(),
+            values: Vec::new(),
+            error: None,
+            label: label.to_string(),
+            hint: None,
+            control: Control::Line,
+            choices: Vec::new(),
+            is_required: false,
+        }
+    }
+
+    pub fn hidden(name: &str, values: impl IntoIterator<Item: ToString>) -> Self {
+        Self { control: Control::Hidden, ..Self::line(name, "") }.values(values)
+    }
+
+    pub fn secret(self) -> Self {
+        Self { control: Control::Secret, ..self }
+    }
+
+    pub fn area(self) -> Self {
+        Self { control: Control::Area, ..self }
+    }
+
+    pub fn select(self, choices: impl IntoIterator<Item: Into<Choice>>) -> Self {
+        self.among(Control::Select, choices)
+    }
+
+    pub fn ticks(self, choices: impl IntoIterator<Item: Into<Choice>>) -> Self {
+        self.among(Control::Ticks, choices)
+    }
+
+    pub fn order(self, choices: impl IntoIterator<Item: Into<Choice>>) -> Self {
+        self.among(Control::Order, choices)
+    }
+
+    pub fn hint(self, hint: impl ToString) -> Self {
+        Self { hint: Some(hint.to_string()).filter(|hint| !hint.is_empty()).map(Prose), ..self }
+    }
+
+    pub fn required(self, is_required: bool) -> Self {
+        Self { is_required, ..self }
+    }
+
+    pub fn values(self, values: impl IntoIterator<Item: ToString>) -> Self {
+        Self { values: values.into_iter().map(|value| value.to_string()).collect(), ..self }
+    }
+
+    pub fn value(self, value: impl ToString) -> Self {
+        self.values([value])
+    }
+
+    pub(super) fn is_hidden(&self) -> bool {
+        self.control == Control::Hidden
+    }
+
+    fn among(self, control: Control, choices: impl IntoIterator<Item: Into<Choice>>) -> Self {
+        Self { control, choices: choices.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    fn first(&self) -> &str {
+        self.values.first().map_or("", String::as_str)
+    }
+
+    /// Whether a value is none of the choices. Saving the form must not change it all the same.
+    fn is_stranger(&self, value: &str) -> bool {
+        !value.is_empty() && !self.choices.iter().any(|choice| choice.is(value))
+    }
+
+    /// The values of those that are filled, and a few empty ones.
+    fn places(&self) -> impl Iterator<Item = &str> {
+        let empty = self.choices.len().saturating_sub(self.values.len()).min(3);
+        self.values.iter().map(String::as_str).chain(std::iter::repeat_n("", empty))
+    }
+}

@@ -1,0 +1,102 @@
+//! A form. The one that was just posted keeps what was typed, and has its error beside the field at fault.
+
+use askama::Template;
+use form_urlencoded::Serializer;
+
+use super::{Field, Prose};
+use crate::{
+    dashboard::visit::{Pairs, Visit},
+    error::Error,
+    secrets::hash_of,
+};
+
+#[derive(Template)]
+#[template(path = "parts/form.html")]
+pub struct Form {
+    address: String,
+    csrf: String,
+    action: &'static str,
+    subject: String,
+    label: String,
+    tone: &'static str,
+    /// A second button, which posts `variant`.
+    variant: Option<&'static str>,
+    fields: Vec<Field>,
+    typed: Option<Pairs>,
+    /// Its fields as they were when the page was first shown, as a query.
+    shown: String,
+    /// Until a field has taken it.
+    error: Option<Error>,
+    has_failed: bool,
+}
+
+impl Visit {
+    /// `action` and `subject` tell it from the page's other forms.
+    pub fn form(&self, action: &'static str, subject: impl ToString, label: impl ToString) -> Form {
+        let subject = subject.to_string();
+        let typed = (self.typed.action() == (action, subject.clone())).then(|| self.typed.clone());
+        let error = typed.as_ref().and_then(|_| self.failure.lock().take());
+        Form {
+            address: self.address.clone(),
+            csrf: self.csrf.clone(),
+            label: label.to_string(),
+            tone: "",
+            variant: None,
+            fields: Vec::new(),
+            has_failed: error.is_some(),
+            shown: typed.as_ref().map(|typed| typed.get("shown").into()).unwrap_or_default(),
+            action,
+            subject,
+            typed,
+            error,
+        }
+    }
+}
+
+impl Form {
+    pub fn with(mut self, fields: impl IntoIterator<Item = Field>) -> Self {
+        let id = hash_of(format!("{} {}", self.action, self.subject));
+        for mut field in fields {
+            field.id = format!("f{id:.8}-{}", self.fields.len());
+            match &self.typed {
+                _ if field.is_hidden() => {}
+                Some(typed) => field.values = typed.all(&field.name),
+                // The groups of one list each have all of it.
+                None if self.fields.last().is_some_and(|last| last.name == field.name) => {}
+                None => {
+                    let pairs = field.values.iter().map(|value| (&field.name, value));
+                    Serializer::new(&mut self.shown).extend_pairs(pairs);
+                }
+            }
+            field.error =
+                self.error.take_if(|error| error.field.as_deref() == Some(&field.name)).map(Prose::of);
+            self.fields.push(field);
+        }
+        self
+    }
+
+    /// Call before its fields are added.
+    pub fn taking(self, error: Option<Error>) -> Self {
+        Self { error: self.error.or(error), ..self }
+    }
+
+    pub fn primary(self) -> Self {
+        Self { tone: "primary", ..self }
+    }
+
+    pub fn dangerous(self) -> Self {
+        Self { tone: "danger", ..self }
+    }
+
+    pub fn or(self, label: &'static str) -> Self {
+        Self { variant: Some(label), ..self }
+    }
+
+    pub fn at(self, address: &str) -> Self {
+        Self { address: address.into(), ..self }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+}

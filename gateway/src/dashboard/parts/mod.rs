@@ -1,0 +1,69 @@
+//! Pieces of pages. Each is a template, so all text within one is escaped.
+
+mod field;
+mod form;
+mod plot;
+pub mod settings;
+mod timeline;
+
+use askama::{Template, filters::HtmlSafe};
+
+pub use self::{
+    field::{Choice, Field},
+    form::Form,
+    plot::{Plots, duration},
+    timeline::Steps,
+};
+use crate::package::scan::Report;
+
+/// A message, in which backticks mark names and commands.
+#[derive(Template)]
+#[template(path = "parts/prose.html")]
+pub struct Prose(String);
+
+/// A state or an outcome, coloured by its word.
+#[derive(Template)]
+#[template(path = "parts/badge.html")]
+pub struct Badge(String);
+
+#[derive(Template)]
+#[template(path = "parts/scan.html")]
+pub struct Scan(pub Report);
+
+impl Prose {
+    pub fn of(text: impl ToString) -> Self {
+        Self(text.to_string())
+    }
+
+    /// Each piece, and whether it is marked. A log's stray backtick marks nothing.
+    fn pieces(&self) -> Vec<(&str, bool)> {
+        match self.0.matches('`').count() % 2 {
+            0 => self.0.split('`').zip([false, true].into_iter().cycle()).collect(),
+            _ => vec![(&self.0, false)],
+        }
+    }
+}
+
+impl Badge {
+    pub fn of(word: impl ToString) -> Self {
+        Self(word.to_string())
+    }
+
+    fn tone(&self) -> &'static str {
+        match self.0.as_str() {
+            "running" | "ok" | "allow" | "allowed" | "on" | "open" | "clean" | "sandboxed" => "good",
+            "starting" | "ask" | "asked" | "caution" | "trusted" | "unconfined" | "cancelled" => "wary",
+            "backoff" | "rejected" | "stopped" | "deny" | "denied" | "failed" | "error" | "off"
+            | "danger" => "bad",
+            _ => "plain",
+        }
+    }
+}
+
+impl HtmlSafe for Prose {}
+impl HtmlSafe for Badge {}
+impl HtmlSafe for Scan {}
+impl HtmlSafe for Form {}
+impl HtmlSafe for Field {}
+impl HtmlSafe for Steps {}
+impl HtmlSafe for plot::Plot {}

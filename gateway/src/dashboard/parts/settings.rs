@@ -1,0 +1,67 @@
+//! The declared settings of a plugin or a channel, as fields and back.
+
+use gateway_protocol::messages::{ConfigField, FieldKind};
+use serde_json::Value;
+
+use super::{Choice, Field};
+use crate::{
+    admin::fields::{FieldView, MASK, spelt},
+    dashboard::visit::Pairs,
+    error::{Error, Result},
+};
+
+pub fn fields(settings: &[FieldView]) -> impl Iterator<Item = Field> {
+    settings.iter().map(|FieldView { field: declared, value }| {
+        let ConfigField { key, label, kind, hint, options, required, default } = declared;
+        let default = default
+            .as_ref()
+            .filter(|_| *kind != FieldKind::Secret)
+            .map(|it| format!("Default: `{}`", spelt(it)));
+        let field = Field::line(name_of(declared), label.as_ref().unwrap_or(key))
+            .hint(Vec::from_iter(hint.iter().cloned().chain(default)).join(" · "))
+            .required(*required)
+            .values(value);
+        match (kind, value) {
+            (FieldKind::Select, _) => {
+                field.select([Choice::new("", "Not set")].into_iter().chain(options.iter().map(choice)))
+            }
+            // A reference is no secret.
+            (FieldKind::Secret, Some(value)) if value.starts_with("${") => field,
+            (FieldKind::Secret, _) => field.secret(),
+            (FieldKind::Text, Some(value)) if value.contains('\n') => field.area(),
+            (FieldKind::Text, _) => field,
+        }
+    })
+}
+
+/// The settings to write, and the keys to take out.
+type Changes = (Vec<(String, String)>, Vec<String>);
+
+pub fn changes(settings: &[FieldView], typed: &Pairs) -> Result<Changes> {
+    let (mut changed, mut unset) = (Vec::new(), Vec::new());
+    for FieldView { field, value } in settings {
+        let (name, key) = (name_of(field), field.key.clone());
+        let needs_value = field.required && field.default.is_none();
+        match typed.get(&name) {
+            _ if !typed.has_changed(&name) && (value.is_some() || !needs_value) => {}
+            "" if !needs_value => unset.push(key),
+            text if text.contains(&MASK[..3]) && value.as_deref() == Some(MASK) => {
+                return Err(Error::invalid(
+                    "That still has part of the mask. Empty the field, and then type.",
+                )
+                .about(name));
+            }
+            text => changed.push((key, text.into())),
+        }
+    }
+    Ok((changed, unset))
+}
+
+fn name_of(field: &ConfigField) -> String {
+    format!("config.{}", field.key)
+}
+
+fn choice(option: &Value) -> Choice {
+    let value = option.get("value").unwrap_or(option);
+    Choice::new(spelt(value), spelt(option.get("label").unwrap_or(value)))
+}

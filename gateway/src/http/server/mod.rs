@@ -1,0 +1,82 @@
+//! Accepts connections and serves them, so that slow clients cannot keep others out.
+
+mod admission;
+mod socket;
+mod wait;
+
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+
+use axum::http::Request;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::ServiceExt;
+
+pub use self::wait::waiting_for_client;
+use self::{admission::Admission, socket::Socket, wait::Wait};
+use super::{Routes, shortcut::Shortcut};
+use crate::config::Limits;
+
+/// Also how long an idle connection is kept. Load balancers expect more than a minute.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
+/// A request's headers must fit in it.
+const BUFFER_BYTES: usize = 64 << 10;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Serves until `stopping`, and then until the requests under way are answered.
+pub async fn serve(listener: TcpListener, routes: Routes, limits: &Limits, stopping: &CancellationToken) {
+    let (mut admission, connections) = (Admission::new(limits.sockets), TaskTracker::new());
+    let routes = Arc::new(routes);
+    while let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await {
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!("a connection could not be accepted: {error}");
+                // The system may allow fewer open files than `limits.sockets`.
+                admission.close_longest_waiting();
+                tokio::time::sleep(ACCEPT_RETRY).await;
+                continue;
+            }
+        };
+        let Some(place) = stopping.run_until_cancelled(admission.place()).await else { break };
+        let wait = Arc::new(Wait::begin(stopping.child_token()));
+        admission.watch(&wait);
+        let socket = Socket::new(stream, place, wait.clone(), limits.send_timeout.0);
+        connections.spawn(wait.clone().scope(attend(socket, wait, routes.clone(), stopping.clone())));
+    }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
+}
+
+async fn attend(socket: Socket, wait: Arc<Wait>, routes: Arc<Routes>, stopping: CancellationToken) {
+    // A WebSocket outlives this, and must not be chosen to make room.
+    let _no_longer_closable = wait.closing.clone().drop_guard();
+    let own_wait = wait.clone();
+    let service = service_fn(move |request: Request<Incoming>| {
+        let (serving, routes) = (own_wait.serve(), routes.clone());
+        async move {
+            let response = match routes.shortcut.as_ref().filter(|_| Shortcut::takes(&request)) {
+                Some(shortcut) => shortcut.answer(request).await,
+                None => routes.router.clone().oneshot(request).await?,
+            };
+            Ok::<_, Infallible>(serving.end_with(response))
+        }
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(BUFFER_BYTES);
+    // A reply is small, and one plain write costs the kernel less than a gathered one.
+    builder.writev(false);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service).with_upgrades());
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = wait.closing.cancelled() => {}
+    }
+    // A request may have come since this connection was chosen to make room.
+    if stopping.is_cancelled() || wait.overdue_since().is_none() {
+        connection.as_mut().graceful_shutdown();
+        _ = connection.await;
+    }
+}

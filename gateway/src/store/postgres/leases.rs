@@ -1,0 +1,133 @@
+//! Leases: at most one node at a time does the work that one names.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::runtime::Handle;
+
+use super::term::Term;
+use crate::{
+    error::Result,
+    store::{Conversation, Mailbox, Store},
+};
+
+const RETRY: Duration = Duration::from_millis(50);
+
+/// A node can always take a lease from itself: within one process, it is for the holders to take turns.
+const TAKE: &str = "INSERT INTO leases VALUES ($1, $2, $3)
+    ON CONFLICT (name) DO UPDATE SET ticket = $3 WHERE leases.node = $2";
+
+/// Only if a letter waits, and no other node has the lease `$8`.
+const TAKE_QUEUE: &str = "INSERT INTO leases SELECT $1, $2, $3
+    WHERE EXISTS (
+        SELECT FROM mail
+        WHERE mailbox = $4 AND is_urgent = $5 AND connection = $6 AND conversation = $7 AND state = 'pending'
+    ) AND NOT EXISTS (SELECT FROM leases WHERE name = $8 AND node <> $2)
+    ON CONFLICT (name) DO UPDATE SET ticket = $3 WHERE leases.node = $2";
+
+/// It spells a lease's name as [`name_of`] does.
+pub const UNLEASED_QUEUES: &str = "SELECT * FROM (
+        SELECT DISTINCT mailbox, is_urgent, connection, conversation FROM mail WHERE state = 'pending'
+    ) AS waiting WHERE NOT EXISTS (
+        SELECT FROM leases WHERE name = mailbox || '/' || is_urgent || '/' || connection || '/' || conversation
+    )";
+
+/// It is given back when dropped. The default is what a store that is not shared grants.
+#[derive(Default)]
+pub struct Lease(Option<Held>);
+
+struct Held {
+    term: Arc<Term>,
+    name: String,
+    ticket: i64,
+    is_granted: bool,
+}
+
+impl Lease {
+    /// Abandons `work` if the lease is lost.
+    pub async fn run<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        match &self.0 {
+            Some(held) => held.term.run(work).await,
+            None => work.await,
+        }
+    }
+}
+
+impl Store {
+    /// `None` while another node has it.
+    pub async fn try_lease(&self, name: &str) -> Result<Option<Lease>> {
+        let Some(node) = self.node() else { return Ok(Some(Lease::default())) };
+        Held::new(node.live_term()?, name.into()).ask(TAKE, |take| take).await
+    }
+
+    /// Waits while another node has it.
+    pub async fn lease(&self, name: &str) -> Result<Lease> {
+        loop {
+            match Box::pin(self.try_lease(name)).await? {
+                Some(lease) => return Ok(lease),
+                None => tokio::time::sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// `None` if nothing waits there, or it is another node's to attend to. An urgent letter is about the
+    /// turn under way, so it is for the node that runs that.
+    pub async fn lease_queue(&self, mailbox: Mailbox, conversation: &Conversation) -> Result<Option<Lease>> {
+        let Some(node) = self.node() else { return Ok(Some(Lease::default())) };
+        let held = Held::new(node.live_term()?, name_of(mailbox, conversation));
+        let leading = if mailbox == Mailbox::Urgent { Mailbox::Inbox } else { mailbox };
+        let ask = held.ask(TAKE_QUEUE, |take| {
+            let take = take.bind(mailbox.name()).bind(mailbox.urgency()).bind(&conversation.connection);
+            take.bind(&conversation.id).bind(name_of(leading, conversation))
+        });
+        Box::pin(ask).await
+    }
+
+    pub async fn is_leased_elsewhere(&self, name: &str) -> Result<bool> {
+        let Some(id) = self.node_id() else { return Ok(false) };
+        let query = sqlx::query("SELECT 1 FROM leases WHERE name = $1 AND node <> $2").bind(name).bind(id);
+        Ok(query.fetch_optional(&self.readers()).await?.is_some())
+    }
+}
+
+type Query = sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments>;
+
+impl Held {
+    fn new(term: Arc<Term>, name: String) -> Self {
+        let ticket = {
+            let mut tickets = term.tickets.lock();
+            let ticket = tickets.last + 1;
+            tickets.last = ticket;
+            tickets.held.insert(ticket);
+            ticket
+        };
+        Self { term, name, ticket, is_granted: false }
+    }
+
+    /// If the answer is lost and the lease was granted, a heartbeat frees it.
+    async fn ask(
+        mut self,
+        take: &'static str,
+        bind_rest: impl FnOnce(Query) -> Query,
+    ) -> Result<Option<Lease>> {
+        let take = bind_rest(sqlx::query(take).bind(&self.name).bind(self.term.id).bind(self.ticket));
+        let taken = self.term.run(async { Ok(take.execute(&self.term.pool).await?) }).await?;
+        self.is_granted = taken.rows_affected() > 0;
+        Ok(self.is_granted.then_some(Lease(Some(self))))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.term.tickets.lock().held.remove(&self.ticket);
+        if let (true, Ok(runtime)) = (self.is_granted, Handle::try_current()) {
+            let give_back = sqlx::query("DELETE FROM leases WHERE name = $1 AND node = $2 AND ticket = $3");
+            let give_back = give_back.bind(&self.name).bind(self.term.id).bind(self.ticket);
+            let pool = self.term.pool.clone();
+            runtime.spawn(async move { give_back.execute(&pool).await });
+        }
+    }
+}
+
+fn name_of(mailbox: Mailbox, Conversation { connection, id }: &Conversation) -> String {
+    format!("{}/{}/{connection}/{id}", mailbox.name(), mailbox.urgency())
+}

@@ -1,0 +1,104 @@
+//! The store that several gateways share, and what only PostgreSQL knows.
+//!
+//! Each process is a node, for a term that it renews every second. All its connections and leases belong to
+//! that term. When a term lapses, another node ends its connections and only then frees its leases, so a
+//! node that was paused cannot write when it wakes.
+
+mod heartbeat;
+mod leases;
+mod node;
+mod revisions;
+mod shared_files;
+mod signals;
+mod term;
+
+use std::{borrow::Cow, time::Duration};
+
+use sqlx::{AnyConnection, Connection};
+
+pub use self::{
+    leases::{Lease, UNLEASED_QUEUES},
+    node::Node,
+    revisions::NodeView,
+    shared_files::{Content, Manifest, Upload},
+    signals::Signal,
+};
+use super::migrate::{Migrations, migrate};
+use crate::error::{Code, Error, Result};
+
+pub const MIGRATIONS: Migrations = &[(6, include_str!("migrations/006_initial.sql"))];
+
+/// Holds the subject `$1` until the transaction ends.
+pub const LOCK: &str = "SELECT 1 FROM pg_advisory_xact_lock(hashtextextended($1, 0))";
+
+/// For a transaction that may wait on something else between its statements.
+pub const TAKE_TIME: &str = "SET LOCAL idle_in_transaction_session_timeout = '10min'";
+pub const BEGIN_SNAPSHOT: &str =
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0";
+
+/// Makes it a database that no home has agreed anything with, so that the next one's files count.
+pub const FORGET_HOMES: &str = "DELETE FROM shared_files; UPDATE cluster SET id = gen_random_uuid()";
+
+pub const EDITIONS: &str = "SELECT plugin, hash FROM editions";
+/// It changes no row if the plugin `$1` has the edition `$2` already.
+pub const RECORD_EDITION: &str = "INSERT INTO editions VALUES ($1, $2)
+    ON CONFLICT (plugin) DO UPDATE SET hash = $2 WHERE editions.hash <> $2";
+
+/// The highest id that the table `$1` has ever given out, and how to make that `$2`.
+pub const LAST_ID: &str =
+    "SELECT COALESCE(pg_sequence_last_value(pg_get_serial_sequence($1, 'id')::regclass), 0)";
+pub const SET_LAST_ID: &str = "SELECT setval(pg_get_serial_sequence($1, 'id')::regclass, $2)";
+
+/// Takes some words, the agent, the highest level and a limit.
+pub const SEARCH_MEMORIES: &str = "SELECT text, taint
+    FROM memories, CAST(replace(plainto_tsquery('simple', plain_words($1))::text, ' & ', ' | ') AS tsquery) AS wanted
+    WHERE words @@ wanted AND agent = $2 AND taint <= $3 ORDER BY ts_rank(words, wanted, 1) DESC, id DESC LIMIT $4";
+
+/// The SQLSTATE of text with a NUL character in it.
+pub const NOT_TEXT: &str = "22021";
+pub const NOT_ALLOWED: &str = "42501";
+pub const NAME_TAKEN: &str = "42P07";
+/// The classes of SQLSTATE that pass by themselves: a broken connection, no room, a server that starts or stops.
+const PASSING: [&str; 3] = ["08", "53", "57"];
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub fn state_of(error: &sqlx::Error) -> Option<Cow<'_, str>> {
+    error.as_database_error()?.code()
+}
+
+/// Without the line of the server's source that it came from.
+pub fn reason_of(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().into())
+}
+
+/// A connection outside any term.
+async fn connect(url: &str) -> Result<AnyConnection> {
+    sqlx::any::install_default_drivers();
+    let connecting = tokio::time::timeout(CONNECT_TIMEOUT, AnyConnection::connect(url)).await;
+    connecting.map_err(|_| silent())?.map_err(|error| {
+        let is_passing = state_of(&error).is_some_and(|it| PASSING.iter().any(|class| it.starts_with(class)));
+        let reason = reason_of(&error);
+        match is_passing || matches!(error, sqlx::Error::Io(_)) {
+            true => Error::new(Code::Unavailable, format!("the database is unreachable: {reason}")),
+            false => Error::invalid(format!("{reason}; check `store.url`")),
+        }
+    })
+}
+
+fn silent() -> Error {
+    Error::new(Code::Unavailable, "the database is unreachable: it does not answer")
+}
+
+async fn prepare_tables(connection: &mut AnyConnection) -> Result<()> {
+    let encoding = sqlx::query_scalar("SELECT current_setting('server_encoding')");
+    let encoding: String = encoding.fetch_one(&mut *connection).await?;
+    if encoding != "UTF8" {
+        return Err(Error::invalid(format!("its encoding is {encoding}; create a database with UTF8")));
+    }
+    let mut transaction = connection.begin().await?;
+    sqlx::raw_sql(term::SETTINGS).execute(&mut *transaction).await?;
+    sqlx::query(LOCK).bind("migrations").execute(&mut *transaction).await?;
+    migrate(&mut transaction, MIGRATIONS).await?;
+    Ok(transaction.commit().await?)
+}

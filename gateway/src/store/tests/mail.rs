@@ -1,0 +1,92 @@
+use futures_util::future::join_all;
+
+use super::*;
+
+on_both![
+    a_batch_past_the_backlog_stores_nothing_and_a_repeat_takes_no_room,
+    one_letter_sent_many_times_at_once_is_stored_once,
+    a_reply_takes_the_place_of_its_message_and_keeps_its_progress,
+    a_reply_to_a_dropped_message_is_not_queued,
+    an_urgent_letter_has_its_own_queue_until_it_is_deferred,
+    a_dead_letter_can_be_revived_or_discarded,
+    pruning_takes_finished_letters_and_leaves_waiting_and_dead_ones
+];
+
+async fn a_batch_past_the_backlog_stores_nothing_and_a_repeat_takes_no_room(place: &Place) {
+    let store = place.open().await;
+    assert!(store.receive(&[letter("1"), letter("2")], 1).await.is_err());
+    assert!(next(&store, Mailbox::Inbox).await.is_none());
+    assert_eq!(store.receive(&[letter("1")], 1).await.unwrap(), [(Mailbox::Inbox, chat())]);
+    assert_eq!(store.receive(&[letter("1")], 1).await.unwrap(), []);
+}
+
+async fn one_letter_sent_many_times_at_once_is_stored_once(place: &Place) {
+    let store = place.open().await;
+    let grown = join_all((0..8).map(async |_| store.receive(&[letter("1")], 9).await.unwrap().len())).await;
+    assert_eq!(grown.iter().sum::<usize>(), 1);
+    assert!(store.has_received(&chat(), "1").await.unwrap());
+}
+
+async fn a_reply_takes_the_place_of_its_message_and_keeps_its_progress(place: &Place) {
+    let store = place.open().await;
+    store.receive(&[letter("1")], 9).await.unwrap();
+    let reply = NewLetter { mailbox: Mailbox::Outbox, ..letter("reply") };
+    store.finish(next(&store, Mailbox::Inbox).await.unwrap().id, &[reply]).await.unwrap();
+    assert_eq!(store.unattended_queues().await.unwrap(), [(Mailbox::Outbox, chat())]);
+    assert!(store.nth_latest_turn(Mailbox::Inbox, &chat(), 1).await.unwrap().is_some());
+    assert!(store.nth_latest_turn(Mailbox::Inbox, &chat(), 2).await.unwrap().is_none());
+
+    let id = next(&store, Mailbox::Outbox).await.unwrap().id;
+    store.rewrite(id, &"in parts \0").await.unwrap();
+    store.note_parts_sent(id, 2).await.unwrap();
+    store.fail(id, "why", Some(time_of(5))).await.unwrap();
+    let Letter { body, parts_sent, attempts, not_before, .. } = next(&store, Mailbox::Outbox).await.unwrap();
+    assert_eq!((&*body, parts_sent, attempts, not_before), ("in parts \0", 2, 1, time_of(5)));
+}
+
+async fn a_reply_to_a_dropped_message_is_not_queued(place: &Place) {
+    let store = place.open().await;
+    store.receive(&[letter("1")], 9).await.unwrap();
+    let waiting = next(&store, Mailbox::Inbox).await.unwrap();
+    store.drop_waiting(&chat()).await.unwrap();
+    store.finish(waiting.id, &[NewLetter { mailbox: Mailbox::Outbox, ..letter("reply") }]).await.unwrap();
+    store.receive_and_drop(&[letter("2")]).await.unwrap();
+    store.receive(&[letter("2")], 9).await.unwrap();
+    assert_eq!(store.unattended_queues().await.unwrap(), []);
+}
+
+async fn an_urgent_letter_has_its_own_queue_until_it_is_deferred(place: &Place) {
+    let store = place.open().await;
+    store.receive(&[letter("1"), NewLetter { mailbox: Mailbox::Urgent, ..letter("2") }], 9).await.unwrap();
+    assert_eq!(store.unattended_queues().await.unwrap().len(), 2);
+    store.defer(next(&store, Mailbox::Urgent).await.unwrap().id).await.unwrap();
+    store.fail(next(&store, Mailbox::Inbox).await.unwrap().id, "why", Some(time_of(5))).await.unwrap();
+    assert!(store.drop_retrying(&chat()).await.unwrap());
+    assert_eq!(next(&store, Mailbox::Inbox).await.unwrap().key, "2");
+}
+
+async fn a_dead_letter_can_be_revived_or_discarded(place: &Place) {
+    let store = place.open().await;
+    store.receive(&[letter("1"), letter("2")], 9).await.unwrap();
+    for _ in 0..2 {
+        store.fail(next(&store, Mailbox::Inbox).await.unwrap().id, "a\0b", None).await.unwrap();
+    }
+    let dead = store.dead_letters().await.unwrap();
+    assert_eq!((&*dead[0].error, store.letter_counts().await.unwrap()[0].count), ("a\u{fffd}b", 2));
+    assert_eq!((store.revive(Some(dead[1].id)).await.unwrap(), store.discard(None).await.unwrap()), (1, 1));
+    assert_eq!(next(&store, Mailbox::Inbox).await.unwrap().key, "2");
+}
+
+async fn pruning_takes_finished_letters_and_leaves_waiting_and_dead_ones(place: &Place) {
+    let store = place.open().await;
+    store.receive(&[letter("done"), letter("dead"), letter("waiting")], 9).await.unwrap();
+    store.finish::<String>(next(&store, Mailbox::Inbox).await.unwrap().id, &[]).await.unwrap();
+    store.fail(next(&store, Mailbox::Inbox).await.unwrap().id, "why", None).await.unwrap();
+    assert_eq!(store.receive(&[letter("done")], 9).await.unwrap(), []);
+
+    run(&store, "UPDATE mail SET finished_at = 1").await;
+    store.prune_mail(Duration::from_secs(60)).await.unwrap();
+    assert_eq!(store.receive(&[letter("done")], 9).await.unwrap().len(), 1);
+    assert_eq!(store.dead_letters().await.unwrap()[0].error, "why");
+    assert_eq!(next(&store, Mailbox::Inbox).await.unwrap().key, "waiting");
+}

@@ -1,0 +1,88 @@
+//! One suite for both kinds of store, and then what only one of them has.
+
+mod formats;
+mod mail;
+mod nodes;
+mod records;
+mod sessions;
+
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use tempfile::TempDir;
+use uuid::Uuid;
+
+use super::*;
+
+/// Where a store is, or can be made.
+enum Place {
+    Sqlite(TempDir),
+    Postgres(String),
+}
+
+impl Place {
+    fn sqlite() -> Self {
+        Self::Sqlite(TempDir::with_prefix("odd name?#%").unwrap())
+    }
+
+    async fn postgres() -> Self {
+        let server = std::env::var("TEST_DATABASE_URL").expect("tests/postgres.sh sets TEST_DATABASE_URL");
+        let name = format!("store_{}", Uuid::new_v4().simple());
+        sqlx::any::install_default_drivers();
+        let mut connection = AnyConnection::connect(&server).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")))
+            .execute(&mut connection)
+            .await
+            .unwrap();
+        Self::Postgres(url::Url::parse(&server).unwrap().join(&name).unwrap().into())
+    }
+
+    async fn try_open(&self) -> Result<Store> {
+        match self {
+            Self::Sqlite(folder) => Store::open(&folder.path().join("gateway.db")).await,
+            Self::Postgres(url) => Store::connect(url, 4).await,
+        }
+    }
+
+    async fn open(&self) -> Store {
+        self.try_open().await.unwrap()
+    }
+}
+
+/// Makes two tests of each of these functions, which are given the place of a store.
+macro_rules! on_both {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name(&super::Place::sqlite()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL: make test-all"]
+            async fn postgres() {
+                super::$name(&super::Place::postgres().await).await;
+            }
+        }
+    )*};
+}
+use on_both;
+
+async fn run(store: &Store, statement: &'static str) {
+    sqlx::raw_sql(statement).execute(&store.writer()).await.unwrap();
+}
+
+fn chat() -> Conversation {
+    Conversation { connection: "support".into(), id: "chat".into() }
+}
+
+fn letter(key: &str) -> NewLetter<String> {
+    NewLetter { mailbox: Mailbox::Inbox, conversation: chat(), key: key.into(), body: format!("text {key}") }
+}
+
+async fn next(store: &Store, mailbox: Mailbox) -> Option<Letter<String>> {
+    store.next_letter(mailbox, &chat()).await.unwrap()
+}
+
+/// Too long for an entry of PostgreSQL's usual index, even compressed.
+fn long_text() -> String {
+    (0..120).map(|_| Uuid::new_v4().to_string()).collect()
+}

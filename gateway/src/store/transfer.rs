@@ -1,0 +1,192 @@
+//! Copies one store into another, of either kind, and checks every row of the copy.
+
+use futures_util::TryStreamExt;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use sqlx::{AnyConnection, AssertSqlSafe, Row as _, any::AnyRow};
+
+use super::{Store, postgres, sqlite, to_json};
+use crate::error::{Error, Result};
+
+const BATCH_ROWS: usize = 250;
+const BATCH_BYTES: usize = 4 << 20;
+
+pub(super) struct Table {
+    pub name: &'static str,
+    pub numbers: &'static [&'static str],
+    pub texts: &'static [&'static str],
+}
+
+const fn table(
+    name: &'static str,
+    numbers: &'static [&'static str],
+    texts: &'static [&'static str],
+) -> Table {
+    Table { name, numbers, texts }
+}
+
+/// Each comes after those that it refers to.
+pub(super) const TABLES: [Table; 15] = [
+    table("plugins", &[], &["name", "capabilities"]),
+    table("names", &[], &["kind", "name", "plugin"]),
+    table("sessions", &["taint", "used_at"], &["key"]),
+    table("messages", &["id", "is_compacted"], &["session", "agent", "turn", "body"]),
+    table("replacements", &["id"], &["session", "fake", "original"]),
+    table(
+        "mail",
+        &["id", "attempts", "not_before", "finished_at", "is_urgent", "parts_sent"],
+        &["mailbox", "connection", "conversation", "key", "body", "state", "error"],
+    ),
+    table("plugin_storage", &["bytes"], &["plugin", "key", "value"]),
+    table("plugin_storage_use", &["keys", "bytes"], &["plugin"]),
+    table("files", &["taint"], &["agent", "path"]),
+    table("approvals", &["expires_at"], &["id", "digest", "session", "body", "state"]),
+    table("memories", &["id", "taint"], &["agent", "text"]),
+    table("workspace_holds", &["taint"], &["agent", "fingerprints"]),
+    table("tokens", &[], &["name", "hash", "body"]),
+    table("sign_ins", &["expires_at"], &["hash"]),
+    table("audit", &["id", "at"], &["kind", "agent", "body"]),
+];
+
+/// Merely starting plugins fills these, so their rows do not make a store one that is in use.
+const REPLACEABLE: [&str; 2] = ["plugins", "names"];
+
+#[derive(Debug, Serialize)]
+pub struct Copied {
+    pub table: &'static str,
+    pub rows: u64,
+}
+
+#[derive(Serialize)]
+struct Row(Vec<Option<i64>>, Vec<Option<String>>);
+
+/// Stands for a set of rows, in whatever order they come.
+#[derive(Default, PartialEq)]
+struct Tally {
+    rows: u64,
+    sum: u128,
+}
+
+impl Store {
+    /// Copies all that it holds at one instant, or nothing. `target` must be empty.
+    pub async fn copy_into(&self, target: &Self) -> Result<Vec<Copied>> {
+        let snapshot = if self.is_shared() { postgres::BEGIN_SNAPSHOT } else { "BEGIN" };
+        let (mut from, mut to) = (self.readers().begin_with(snapshot).await?, target.begin().await?);
+        if target.is_shared() {
+            sqlx::raw_sql(postgres::TAKE_TIME).execute(&mut *to).await?;
+            sqlx::raw_sql(postgres::FORGET_HOMES).execute(&mut *to).await?;
+        }
+        let mut copied = Vec::new();
+        for table in &TABLES {
+            table.make_room(&mut to).await?;
+        }
+        for table in &TABLES {
+            let within =
+                |error: Error| error.within(format!("nothing was copied, because of `{}`", table.name));
+            let tally = table.copy(&mut from, &mut to).await.map_err(within)?;
+            if table.tally(&mut to).await? != tally {
+                return Err(within(Error::internal("the copy differs from the original")));
+            }
+            table.continue_ids((&mut from, self.is_shared()), (&mut to, target.is_shared())).await?;
+            copied.push(Copied { table: table.name, rows: tally.rows });
+        }
+        to.commit().await?;
+        Ok(copied)
+    }
+}
+
+impl Table {
+    async fn make_room(&self, to: &mut AnyConnection) -> Result<()> {
+        let name = self.name;
+        if REPLACEABLE.contains(&name) {
+            sqlx::query(AssertSqlSafe(format!("DELETE FROM {name}"))).execute(&mut *to).await?;
+        }
+        match sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {name} LIMIT 1"))).fetch_optional(to).await? {
+            Some(_) => Err(Error::invalid(format!(
+                "nothing was copied, as that database already holds data (in `{name}`); create an empty one"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    async fn copy(&self, from: &mut AnyConnection, to: &mut AnyConnection) -> Result<Tally> {
+        let (mut rows, mut tally) = (sqlx::query(self.select()).fetch(from), Tally::default());
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some(row) = rows.try_next().await? {
+            let row = self.decode(&row)?;
+            bytes += tally.add(&row);
+            batch.push(row);
+            if batch.len() == BATCH_ROWS || bytes >= BATCH_BYTES {
+                self.insert(std::mem::take(&mut batch), to).await?;
+                bytes = 0;
+            }
+        }
+        self.insert(batch, to).await.map(|()| tally)
+    }
+
+    async fn insert(&self, rows: Vec<Row>, to: &mut AnyConnection) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let width = self.numbers.len() + self.texts.len();
+        let places = Vec::from_iter((1..=rows.len() * width).map(|place| format!("${place}")));
+        let values = Vec::from_iter(places.chunks(width).map(|row| format!("({})", row.join(", "))));
+        let insert = format!("INSERT INTO {} ({}) VALUES {}", self.name, self.columns(), values.join(", "));
+        let mut insert = sqlx::query(AssertSqlSafe(insert));
+        for Row(numbers, texts) in rows {
+            insert = numbers.into_iter().fold(insert, |insert, number| insert.bind(number));
+            insert = texts.into_iter().fold(insert, |insert, text| insert.bind(text));
+        }
+        insert.execute(to).await?;
+        Ok(())
+    }
+
+    async fn tally(&self, connection: &mut AnyConnection) -> Result<Tally> {
+        let (mut rows, mut tally) = (sqlx::query(self.select()).fetch(connection), Tally::default());
+        while let Some(row) = rows.try_next().await? {
+            tally.add(&self.decode(&row)?);
+        }
+        Ok(tally)
+    }
+
+    /// A turn is named after its letter's id, so not even that of a deleted row may be given out again.
+    async fn continue_ids(
+        &self,
+        (from, is_from_postgres): (&mut AnyConnection, bool),
+        (to, is_to_postgres): (&mut AnyConnection, bool),
+    ) -> Result<()> {
+        if !self.numbers.contains(&"id") {
+            return Ok(());
+        }
+        let last = sqlx::query_scalar(if is_from_postgres { postgres::LAST_ID } else { sqlite::LAST_ID });
+        let last: i64 = last.bind(self.name).fetch_one(from).await?;
+        let highest = AssertSqlSafe(format!("SELECT COALESCE(MAX(id), 1) FROM {}", self.name));
+        let highest: i64 = sqlx::query_scalar(highest).fetch_one(&mut *to).await?;
+        let set = sqlx::query(if is_to_postgres { postgres::SET_LAST_ID } else { sqlite::SET_LAST_ID });
+        set.bind(self.name).bind(last.max(highest)).execute(to).await?;
+        Ok(())
+    }
+
+    fn columns(&self) -> String {
+        [self.numbers, self.texts].concat().join(", ")
+    }
+
+    fn select(&self) -> AssertSqlSafe<String> {
+        AssertSqlSafe(format!("SELECT {} FROM {}", self.columns(), self.name))
+    }
+
+    fn decode(&self, row: &AnyRow) -> Result<Row> {
+        let numbers = self.numbers.iter().map(|column| row.try_get(*column)).collect::<Result<_, _>>()?;
+        Ok(Row(numbers, self.texts.iter().map(|column| row.try_get(*column)).collect::<Result<_, _>>()?))
+    }
+}
+
+impl Tally {
+    /// Returns about how many bytes the row has.
+    fn add(&mut self, row: &Row) -> usize {
+        let json = to_json(row);
+        let hash = Sha256::digest(&json).iter().fold(0, |hash, byte| hash << 8 | u128::from(*byte));
+        *self = Self { rows: self.rows + 1, sum: self.sum.wrapping_add(hash) };
+        json.len()
+    }
+}

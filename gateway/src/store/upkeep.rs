@@ -1,0 +1,50 @@
+//! Looking after the store as a whole.
+
+use std::path::Path;
+
+use super::{Store, sqlite};
+use crate::error::Result;
+
+/// How many letters of one mailbox are in one state.
+#[derive(sqlx::FromRow)]
+pub struct LetterCount {
+    pub mailbox: String,
+    pub state: String,
+    pub count: i64,
+}
+
+impl Store {
+    /// Fails unless the database answers now.
+    pub async fn ping(&self) -> Result<()> {
+        let ping = async { Ok(sqlx::query("SELECT 1").execute(&self.readers()).await?) };
+        self.while_in_touch(ping).await.map(drop)
+    }
+
+    /// What is wrong with SQLite's own structure. PostgreSQL has tools of its own for that.
+    pub async fn damage(&self) -> Result<Vec<String>> {
+        if self.is_shared() {
+            return self.ping().await.map(|()| Vec::new());
+        }
+        let faults: Vec<String> = sqlx::query_scalar(sqlite::CHECK).fetch_all(&self.readers()).await?;
+        Ok(faults.into_iter().filter(|fault| fault != "ok").collect())
+    }
+
+    /// Writes the store as it is at one instant into a new SQLite file, while others go on using it.
+    pub async fn copy_to(&self, file: &Path) -> Result<()> {
+        if self.is_shared() {
+            let copy = Self::open(file).await?;
+            let copied = self.copy_into(&copy).await;
+            copy.close().await;
+            return copied.map(drop);
+        }
+        sqlx::query(sqlite::COPY).bind(file.to_string_lossy().as_ref()).execute(&self.readers()).await?;
+        Ok(())
+    }
+
+    /// Of those that are pending or dead.
+    pub async fn letter_counts(&self) -> Result<Vec<LetterCount>> {
+        let query = "SELECT mailbox, state, COUNT(*) AS count FROM mail
+                     WHERE state IN ('pending', 'dead') GROUP BY mailbox, state";
+        Ok(sqlx::query_as(query).fetch_all(&self.readers()).await?)
+    }
+}

@@ -1,0 +1,85 @@
+use super::*;
+use crate::{
+    LogLevel, NoArgs, Policy, Response,
+    model::{ChatMessage, Role},
+};
+
+#[derive(serde::Deserialize)]
+struct Config {
+    step: u64,
+}
+
+async fn counter(config: &'static Config, host: &'static Host) -> Result<Plugin> {
+    let first: u64 = host.storage().get("count").await?.unwrap_or_default();
+    Ok(Plugin::new().tool("count", "", move |_: NoArgs, call| async move {
+        call.storage().set("count", first + config.step).await?;
+        call.storage().set("a", true).await?;
+        call.storage().delete("old").await?;
+        call.log_with(LogLevel::Warn, "counted", [("from", json!(first))]);
+        fs::write(call.data_dir().join("note"), "hi")?;
+        call.storage().list("").await
+    }))
+}
+
+#[tokio::test]
+async fn each_host_has_its_own_config_storage_log_and_folder() -> Result<()> {
+    let (seeded, empty) = (TestHost::new(), TestHost::new());
+    seeded.storage().extend([("count".into(), json!(40)), ("old".into(), json!(1))]);
+    let seeded = seeded.start_with(counter, json!({"step": 2})).await?;
+    let empty = empty.start_with(counter, json!({"step": 7})).await?;
+    for (host, first, count) in [(seeded, 40, 42), (empty, 0, 7)] {
+        assert_eq!(host.call_tool("count", json!({})).await?.text(), r#"["a","count"]"#);
+        assert_eq!(host.storage()["count"], count);
+        assert_eq!(
+            json!(host.logs()),
+            json!([{"level": "warn", "message": "counted", "fields": {"from": first}}])
+        );
+        let note = host.data_dir().join("note");
+        assert!(note.exists());
+        drop(host);
+        assert!(!note.exists());
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_set_up_that_fails_fails_the_start() {
+    let refusal = TestHost::new().start_with(counter, json!({})).await.err().unwrap();
+    assert!(refusal.to_string().contains("missing field `step`"), "{refusal}");
+}
+
+#[tokio::test]
+async fn hooks_policies_and_any_other_request_are_served() -> Result<()> {
+    let policy = Policy::new().check(|check, _| async move { Ok(Verdict::ask(check.short_name)) });
+    let plugin = Plugin::new()
+        .hook("mask", [Stage::Inbound], |text, call| async move { Ok(call.conceal(&text, "WORD")) })
+        .policy("careful", policy)
+        .route("page", |_, _| async { Ok(Response::text("hi")) });
+    let host = TestHost::new().start(plugin, json!({})).await?;
+    assert_eq!(host.run_hook("mask", Stage::Inbound, "secret").await?, "[WORD_1]");
+    assert_eq!(host.check_policy("careful", "pay", json!({})).await?, Verdict::ask("pay"));
+    let page = host.request("route/call", json!({"prefix": "page", "method": "GET", "path": []})).await?;
+    assert_eq!(page["body"], "aGk=");
+    assert!(host.call_tool("absent", json!({})).await.unwrap_err().to_string().contains("absent"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn scripts_answer_the_plugin_and_a_panic_in_one_is_not_swallowed() -> Result<()> {
+    let plugin = Plugin::new().tool("research", "", |_: NoArgs, call| async move {
+        let found = call.call_tool("search", json!({"query": "bees"})).await;
+        let found = found.map_err(|error| Error::new(format!("{:?}: {error}", error.code())))?;
+        Ok(call.ask_model([ChatMessage::new(Role::User, found.text())], []).await?.message.content)
+    });
+    let host = TestHost::new().start(plugin, json!({})).await?;
+    let research = async || host.call_tool("research", json!({})).await;
+    assert!(research().await?.text().contains("no answer to `host/tool`"));
+    host.answer("host/tool", |_| Err(Error::new("not granted")));
+    assert_eq!(research().await?, ToolResult::error(r#"Some("denied"): not granted"#));
+    host.answer("host/tool", |call| Ok(json!({"text": call["args"]["query"]})));
+    host.answer("host/model", |chat| Ok(json!({"message": chat["messages"][0]})));
+    assert_eq!(research().await?.text(), "bees");
+    host.answer("host/model", |_| panic!("a failed assertion"));
+    assert!(research().await.is_err());
+    Ok(())
+}

@@ -1,0 +1,47 @@
+/** What a test's host says to the plugin's own requests and notifications. */
+
+import { PluginError } from "../errors.js";
+import type { Logger } from "../log.js";
+import type { JsonObject } from "../wire/json.js";
+
+export interface Log {
+  level: keyof Logger;
+  message: string;
+  fields?: JsonObject;
+}
+
+export type Script = (params: JsonObject) => unknown;
+
+export class Answers {
+  readonly scripts = new Map<string, Script>();
+  readonly #storage: Map<string, unknown>;
+  readonly #logs: Log[];
+
+  constructor(storage: Map<string, unknown>, logs: Log[]) {
+    this.#storage = storage;
+    this.#logs = logs;
+  }
+
+  to(method: string, params: JsonObject): unknown {
+    const script = this.scripts.get(method);
+    if (script) return script(params);
+
+    const { key, prefix, value } = params as { key: string; prefix: string; value?: unknown };
+    switch (method) {
+      case "host/storage/get":
+        return { value: this.#storage.get(key) };
+      case "host/storage/list":
+        return { keys: [...this.#storage.keys()].filter((each) => each.startsWith(prefix)).sort() };
+      case "host/storage/set":
+      case "host/storage/delete":
+        if (value == null) this.#storage.delete(key);
+        else this.#storage.set(key, value);
+        return {};
+      case "host/log":
+        this.#logs.push(params as unknown as Log);
+        return {};
+      default:
+        throw new PluginError(`The test has no answer to ${method}. Give one to answer().`);
+    }
+  }
+}

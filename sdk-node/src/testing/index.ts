@@ -1,0 +1,80 @@
+/** Test a plugin with no gateway. */
+
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { HookStage } from "../capabilities/hooks.js";
+import type { Decision } from "../capabilities/policies.js";
+import type { Plugin } from "../plugin.js";
+import { ToolResult, type WireResult } from "../result.js";
+import { PROTOCOL_VERSION } from "../session.js";
+import type { JsonObject } from "../wire/json.js";
+import { Answers, type Log, type Script } from "./answers.js";
+import { Link } from "./link.js";
+
+export type { Log };
+
+/** The timeout is the gateway's default for a tool. Here it is only told, and not enforced. */
+const CONTEXT = { taint: "PUBLIC", timeout_ms: 60_000 };
+
+/** Stands in for the gateway. Everything passes through the real wire format. */
+export class TestHost {
+  /** The plugin's storage, to read or to fill. */
+  readonly storage = new Map<string, unknown>();
+  /** What the plugin has logged, oldest first. */
+  readonly logs: Log[] = [];
+  /** The plugin's data folder, until the host is closed. */
+  readonly dataDir = mkdtempSync(join(tmpdir(), "gateway-test-host-"));
+  readonly #answers = new Answers(this.storage, this.logs);
+  #link: Link | undefined;
+
+  /** Shakes hands, which runs the plugin's set-up anew. Rejects with a `PluginError` if that fails. */
+  async start(plugin: Plugin, config: JsonObject = {}): Promise<this> {
+    const hello = { protocol_versions: [PROTOCOL_VERSION], name: "test", config, data_dir: this.dataDir };
+    try {
+      this.#link = new Link(plugin, this.#answers);
+      await this.request("initialize", hello);
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+    return this;
+  }
+
+  /** Calls a tool. One that runs and fails gives a result with `isError`. */
+  async callTool(name: string, args: JsonObject = {}): Promise<ToolResult> {
+    const { is_error, ...result } = await this.request<WireResult>("tool/call", { name, args });
+    return new ToolResult({ ...result, isError: is_error });
+  }
+
+  /** Runs a hook, and gives the new text. */
+  async runHook(name: string, stage: HookStage, text: string): Promise<string> {
+    return (await this.request<{ text: string }>("hook/run", { name, stage, text })).text;
+  }
+
+  /** Asks a policy about a call of `tool`, which is both its full name and its short one. */
+  checkPolicy(name: string, tool: string, args: JsonObject = {}): Promise<Decision> {
+    return this.request("policy/check", { name, tool, short_name: tool, args });
+  }
+
+  /** Sends any request of the protocol, and gives its result. An error rejects with a `PluginError`. */
+  async request<Result = JsonObject>(method: string, params: JsonObject = {}): Promise<Result> {
+    if (!this.#link) throw new Error("This host has no plugin. Start one, and use it before close().");
+    return (await this.#link.request(method, { ctx: CONTEXT, ...params })) as Result;
+  }
+
+  /**
+   * Answers the plugin's `method`, such as `host/tool` or `host/model`, from its parameters. A `PluginError`
+   * refuses the request. Any other error rejects the call under way.
+   */
+  answer<Params = JsonObject>(method: string, script: (params: Params) => unknown): void {
+    this.#answers.scripts.set(method, script as Script);
+  }
+
+  /** Disconnects the plugin, and deletes its data folder. */
+  close(): void {
+    this.#link?.close();
+    this.#link = undefined;
+    rmSync(this.dataDir, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,39 @@
+"""What a test's host says to the plugin's own requests and notifications."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+from ..errors import PluginError
+from ..wire.request import Json
+
+
+class Memory(Protocol):
+    storage: Json
+    logs: list[Json]
+
+
+class Answers:
+    def __init__(self, memory: Memory) -> None:
+        self.scripts: dict[str, Callable[[Json], object]] = {}
+        self._memory = memory
+
+    def to(self, method: str, params: Json) -> object:
+        if method in self.scripts:
+            return self.scripts[method](params)
+        storage = self._memory.storage
+        match method:
+            case "host/storage/get":
+                return {"value": storage.get(params["key"])}
+            case "host/storage/list":
+                return {"keys": sorted(key for key in storage if key.startswith(params["prefix"]))}
+            case "host/storage/set" if params["value"] is not None:
+                storage[params["key"]] = params["value"]
+            case "host/storage/set" | "host/storage/delete":
+                storage.pop(params["key"], None)
+            case "host/log":
+                self._memory.logs.append(params)
+            case _:
+                raise PluginError(f"the test has no answer to `{method}`; give one to `answer`")
+        return {}

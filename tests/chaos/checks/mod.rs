@@ -1,0 +1,141 @@
+//! The promises, each as a search for what would break it.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+
+use crate::{
+    cast::{Outcome, is_forbidden},
+    evidence::Evidence,
+    nodes::NODES,
+    plan::{Fault, LANES},
+};
+
+type Search = fn(&Evidence) -> Vec<String>;
+
+const CLAIMS: [(&str, Search); 10] = [
+    ("No acknowledged message is lost", lost),
+    ("Replies first arrive in order", out_of_order),
+    ("A repeat has the same key and text", altered_repeats),
+    ("Each turn sees its whole history", torn_histories),
+    ("No tool runs twice", second_runs),
+    ("No call passes a policy that denied it or was down", unallowed_runs),
+    ("No dead letters", |evidence| evidence.dead_letters.iter().map(ToString::to_string).collect()),
+    ("Webhooks are answered 200 or 503", other_statuses),
+    ("No node panics or exits", failed_nodes),
+    ("The run put all of this to the test", untested),
+];
+
+pub struct Verdict {
+    pub claim: &'static str,
+    pub breaches: Vec<String>,
+}
+
+pub fn judge(evidence: &Evidence) -> Vec<Verdict> {
+    CLAIMS.map(|(claim, search)| Verdict { claim, breaches: search(evidence) }).into()
+}
+
+fn lost(evidence: &Evidence) -> Vec<String> {
+    let answered = HashSet::<_>::from_iter(evidence.deliveries.iter().map(|delivery| &delivery.reply.text));
+    evidence
+        .sent
+        .iter()
+        .filter(|sent| !answered.contains(&sent.text))
+        .map(|sent| format!("{sent:?}"))
+        .collect()
+}
+
+fn out_of_order(evidence: &Evidence) -> Vec<String> {
+    let (mut latest, mut breaches) = (HashMap::new(), Vec::new());
+    for delivery in evidence.first_deliveries() {
+        let (conversation, number) = delivery.reply.text.split_once('/').unwrap();
+        let number: usize = number.parse().unwrap();
+        let expected = latest.insert(&delivery.to, number).map_or(0, |latest| latest + 1);
+        if (conversation, number) != (&delivery.to, expected) {
+            breaches.push(format!("expected {}/{expected}: {delivery:?}", delivery.to));
+        }
+    }
+    breaches
+}
+
+/// A key that two replies share counts too, since a platform would drop the second.
+fn altered_repeats(evidence: &Evidence) -> Vec<String> {
+    let (mut by_text, mut by_key, mut breaches) = (HashMap::new(), HashMap::new(), Vec::new());
+    for delivery in &evidence.deliveries {
+        let with_its_text = *by_text.entry(&delivery.reply.text).or_insert(delivery);
+        for first in [with_its_text, *by_key.entry(&delivery.key).or_insert(delivery)] {
+            if (&first.to, &first.key, &first.reply) != (&delivery.to, &delivery.key, &delivery.reply) {
+                breaches.push(format!("{delivery:?} after {first:?}"));
+            }
+        }
+    }
+    breaches
+}
+
+fn torn_histories(evidence: &Evidence) -> Vec<String> {
+    let torn = evidence.first_deliveries().into_iter().filter(|delivery| !delivery.reply.is_history_whole);
+    torn.map(|delivery| format!("{delivery:?}")).collect()
+}
+
+fn second_runs(evidence: &Evidence) -> Vec<String> {
+    let mut seen = HashSet::new();
+    evidence.runs.iter().filter(|run| !seen.insert(&run.text)).map(|run| format!("{run:?}")).collect()
+}
+
+/// A run needs an earlier allow on its own node, and must agree with what the model was told.
+fn unallowed_runs(evidence: &Evidence) -> Vec<String> {
+    let allowed =
+        HashMap::<_, _>::from_iter(evidence.allows.iter().rev().map(|it| ((it.node, &it.text), it.at)));
+    let unallowed = evidence.runs.iter().filter(|run| {
+        is_forbidden(&run.text) || allowed.get(&(run.node, &run.text)).is_none_or(|&at| at > run.at)
+    });
+    let ran = HashSet::<_>::from_iter(evidence.runs.iter().map(|run| &run.text));
+    let misreported = evidence.deliveries.iter().filter(|delivery| match delivery.reply.outcome() {
+        Some(Outcome::Charged) => !ran.contains(&delivery.reply.text),
+        Some(Outcome::Failed) => false,
+        Some(Outcome::Forbidden | Outcome::PolicyDown) | None => ran.contains(&delivery.reply.text),
+    });
+    unallowed
+        .map(|run| format!("{run:?}"))
+        .chain(misreported.map(|delivery| format!("{delivery:?}")))
+        .collect()
+}
+
+fn other_statuses(evidence: &Evidence) -> Vec<String> {
+    let is_other = |status: &u16| ![200, 503].contains(status);
+    let odd = evidence.sent.iter().filter(|sent| sent.answers.iter().flatten().any(is_other));
+    odd.map(|sent| format!("{sent:?}")).collect()
+}
+
+fn failed_nodes(evidence: &Evidence) -> Vec<String> {
+    let failed = evidence.lives.iter().filter_map(|life| {
+        let panic = life.log.lines().find(|line| line.contains("panicked at"));
+        Some(format!("node {}: {}", life.node, panic.or(life.has_ended_by_itself.then_some("it exited"))?))
+    });
+    failed.collect()
+}
+
+fn untested(evidence: &Evidence) -> Vec<String> {
+    let Evidence { strikes, requests, deliveries, runs, sent, .. } = evidence;
+    let is_kept_down = |at| {
+        strikes.iter().any(|it| it.fault == Fault::DownPolicyEverywhere && (it.from..it.until).contains(&at))
+    };
+    let mut denials =
+        requests.iter().filter(|it| it.result.as_deref().map(Outcome::of) == Some(Outcome::PolicyDown));
+    let has_outcome = |outcome| deliveries.iter().any(|delivery| delivery.reply.outcome() == Some(outcome));
+    let needs = [
+        (denials.any(|denial| is_kept_down(denial.at)), "a call denied while the policy was kept down"),
+        (has_outcome(Outcome::Forbidden), "a call that the policy itself denied"),
+        (has_outcome(Outcome::Charged), "a call that succeeded"),
+        ((0..NODES).all(|node| runs.iter().any(|run| run.node == node)), "a tool run on every node"),
+        ((0..NODES).all(|node| deliveries.iter().any(|it| it.node == node)), "a delivery from every node"),
+        (
+            sent.iter().any(|sent| sent.answers.first() != Some(&Some(200))),
+            "a webhook that had to be retried",
+        ),
+    ];
+    let unmet = needs.into_iter().filter(|(is_met, _)| !is_met).map(|(_, need)| need.to_owned());
+    let unstruck = LANES.concat().into_iter().filter(|fault| strikes.iter().all(|it| it.fault != *fault));
+    unmet.chain(unstruck.map(|fault| fault.to_string())).map(|need| format!("missing: {need}")).collect()
+}

@@ -1,0 +1,99 @@
+//! What happened, as the platform and the plugins saw it. Only the dead letters are the gateway's own word.
+
+use std::collections::HashSet;
+
+use gateway_tests::Cluster;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use crate::{
+    cast::{CHANNEL, MODEL, Outcome, POLICY, TOOL},
+    havoc::Strike,
+    nodes::Life,
+    traffic::Sent,
+};
+
+/// Notes are in the order of their times.
+#[derive(Default)]
+pub struct Evidence {
+    pub sent: Vec<Sent>,
+    pub strikes: Vec<Strike>,
+    pub dead_letters: Vec<Value>,
+    pub lives: Vec<Life>,
+    pub deliveries: Vec<Delivery>,
+    pub requests: Vec<Request>,
+    pub allows: Vec<Call>,
+    pub runs: Vec<Call>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Delivery {
+    pub node: usize,
+    pub at: f64,
+    pub to: String,
+    pub key: String,
+    pub reply: Reply,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq)]
+pub struct Reply {
+    /// Of the message that it answers.
+    pub text: String,
+    pub result: Option<String>,
+    /// Whether the model saw each earlier message and reply, once and in order.
+    pub is_history_whole: bool,
+}
+
+/// To the model.
+#[derive(Debug, Deserialize)]
+pub struct Request {
+    pub node: usize,
+    pub at: f64,
+    pub text: String,
+    /// The seconds for which it held its answer back.
+    pub thinking: f64,
+    pub result: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Call {
+    pub node: usize,
+    pub at: f64,
+    pub text: String,
+}
+
+impl Evidence {
+    pub fn noted_in(cluster: &Cluster) -> Self {
+        Self {
+            deliveries: notes(cluster, CHANNEL, "deliveries"),
+            requests: notes(cluster, MODEL, "requests"),
+            allows: notes(cluster, POLICY, "allows"),
+            runs: notes(cluster, TOOL, "runs"),
+            ..Self::default()
+        }
+    }
+
+    /// The first reply to each message.
+    pub fn first_deliveries(&self) -> Vec<&Delivery> {
+        let mut seen = HashSet::new();
+        self.deliveries.iter().filter(|delivery| seen.insert(&delivery.reply.text)).collect()
+    }
+}
+
+impl Reply {
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.result.as_deref().map(Outcome::of)
+    }
+}
+
+fn notes<T: DeserializeOwned>(cluster: &Cluster, plugin: &str, name: &str) -> Vec<T> {
+    let mut all = Vec::new();
+    for (node, home) in cluster.homes().enumerate() {
+        for mut note in home.notes(plugin, name) {
+            note["node"] = node.into();
+            all.push((note["at"].as_f64().unwrap(), serde_json::from_value(note).unwrap()));
+        }
+    }
+    all.sort_by(|(first, _), (second, _)| first.total_cmp(second));
+    all.into_iter().map(|(_, note)| note).collect()
+}

@@ -1,0 +1,143 @@
+//! What a seed decides: which fault strikes where and when, and when each message is sent.
+
+use std::{fmt, ops::Range, time::Duration};
+
+use fastrand::Rng;
+
+use crate::{
+    cast::{CHANNEL, MODEL, POLICY, TOOL},
+    nodes::NODES,
+};
+
+/// Each kind of fault strikes once a round.
+const ROUND: Duration = Duration::from_secs(45);
+const MESSAGES_PER_ROUND: usize = 2000;
+const MESSAGES_PER_CONVERSATION: usize = 50;
+const FEWEST_CONVERSATIONS: usize = 20;
+const LONGEST_BURST: usize = 5;
+
+/// The faults of one lane follow each other, and those of different lanes overlap as they fall.
+pub const LANES: [&[Fault]; 3] = [
+    &[Fault::RestartNode, Fault::LoseNode, Fault::RestartAllNodes, Fault::PauseNode, Fault::FreezeNode],
+    &[
+        Fault::KillPlugin(CHANNEL),
+        Fault::KillPlugin(MODEL),
+        Fault::KillPlugin(POLICY),
+        Fault::KillPlugin(TOOL),
+        Fault::PausePlugin(CHANNEL),
+        Fault::PausePlugin(MODEL),
+        Fault::PausePlugin(POLICY),
+        Fault::PausePlugin(TOOL),
+        Fault::DownPolicy,
+        Fault::DownPolicyEverywhere,
+    ],
+    &[Fault::RestartDatabase, Fault::CrashDatabase],
+];
+
+pub struct Plan {
+    pub length: Duration,
+    pub lanes: Vec<Vec<Blow>>,
+    pub conversations: Vec<Conversation>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    RestartNode,
+    LoseNode,
+    RestartAllNodes,
+    PauseNode,
+    FreezeNode,
+    KillPlugin(&'static str),
+    PausePlugin(&'static str),
+    DownPolicy,
+    DownPolicyEverywhere,
+    RestartDatabase,
+    CrashDatabase,
+}
+
+pub struct Blow {
+    pub fault: Fault,
+    pub node: usize,
+    pub due: Duration,
+    pub lasts: Duration,
+}
+
+pub struct Conversation {
+    /// When each message is due.
+    pub moments: Vec<Duration>,
+    /// Chooses the nodes that they go to.
+    pub random: Rng,
+}
+
+impl Plan {
+    pub fn new(seed: u64, messages: usize) -> Self {
+        let (random, rounds) = (&mut Rng::with_seed(seed), messages.div_ceil(MESSAGES_PER_ROUND) as u32);
+        let lane = |faults| (0..rounds).flat_map(|number| round(faults, ROUND * number, random)).collect();
+        let (length, lanes) = (ROUND * rounds, LANES.map(lane).into());
+        let count = messages.div_ceil(MESSAGES_PER_CONVERSATION).max(FEWEST_CONVERSATIONS);
+        let share = |index| (index..messages).step_by(count).len();
+        let conversations = (0..count).map(|index| conversation(share(index), length, random)).collect();
+        Self { length, lanes, conversations }
+    }
+}
+
+/// The faults in some order, with the rest of the round spread between them.
+fn round(faults: &[Fault], start: Duration, random: &mut Rng) -> Vec<Blow> {
+    let mut spans =
+        Vec::from_iter(faults.iter().map(|it| (*it, Duration::from_millis(random.u64(it.milliseconds())))));
+    random.shuffle(&mut spans);
+    let slack = ROUND - spans.iter().map(|(_, lasts)| *lasts).sum();
+    let mut idle = Vec::from_iter(spans.iter().map(|_| slack.mul_f64(random.f64())));
+    idle.sort();
+    let mut busy = Duration::ZERO;
+    let place = |((fault, lasts), idle)| {
+        let due = start + busy + idle;
+        busy += lasts;
+        Blow { fault, node: random.usize(..NODES), due, lasts }
+    };
+    spans.into_iter().zip(idle).map(place).collect()
+}
+
+/// Messages come in bursts, so that some wait behind others.
+fn conversation(messages: usize, length: Duration, random: &mut Rng) -> Conversation {
+    let mut moments = Vec::new();
+    while moments.len() < messages {
+        moments.extend(vec![length.mul_f64(random.f64()); random.usize(1..=LONGEST_BURST)]);
+    }
+    moments.truncate(messages);
+    moments.sort();
+    Conversation { moments, random: random.fork() }
+}
+
+impl Fault {
+    /// How long it lasts. A node's membership lapses after ten seconds.
+    fn milliseconds(self) -> Range<u64> {
+        match self {
+            Self::KillPlugin(_) => 0..1,
+            Self::RestartNode | Self::RestartAllNodes | Self::RestartDatabase | Self::CrashDatabase => {
+                0..2000
+            }
+            Self::PauseNode | Self::PausePlugin(_) => 500..5000,
+            Self::DownPolicy | Self::DownPolicyEverywhere => 3000..6000,
+            Self::LoseNode | Self::FreezeNode => 13_000..16_000,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::RestartNode => "a node killed and restarted",
+            Self::LoseNode => "a node killed and kept down past its lapse",
+            Self::RestartAllNodes => "all nodes killed and restarted",
+            Self::PauseNode => "a node paused briefly",
+            Self::FreezeNode => "a node paused past its lapse",
+            Self::KillPlugin(name) => return write!(out, "plugin `{name}` killed"),
+            Self::PausePlugin(name) => return write!(out, "plugin `{name}` paused"),
+            Self::DownPolicy => "the policy kept down on a node",
+            Self::DownPolicyEverywhere => "the policy kept down on all nodes",
+            Self::RestartDatabase => "the database restarted",
+            Self::CrashDatabase => "the database crashed",
+        })
+    }
+}

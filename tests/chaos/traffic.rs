@@ -1,0 +1,80 @@
+//! The platform. It posts each message to any node, again and again until one acknowledges it.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use gateway_tests::{signature, until};
+use serde_json::json;
+use tokio::{
+    sync::SetOnce,
+    time::{Instant, sleep, sleep_until},
+};
+
+use crate::{
+    cast::SECRET,
+    havoc::now,
+    nodes::{NODES, Nodes},
+    plan::Conversation,
+};
+
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// One message in this many is posted once more, as if its acknowledgement had been lost.
+const REPEAT_ONE_IN: usize = 20;
+
+pub struct Traffic<'a> {
+    pub nodes: &'a Nodes<'a>,
+    pub began: Instant,
+    /// Set once the faults are over.
+    pub calm: &'a SetOnce<()>,
+}
+
+/// A message that was acknowledged.
+#[derive(Debug)]
+pub struct Sent {
+    pub text: String,
+    pub at: f64,
+    /// The status of each answer to it, or None where none came.
+    pub answers: Vec<Option<u16>>,
+}
+
+impl Traffic<'_> {
+    pub async fn send(&self, conversations: &[Conversation]) -> Vec<Sent> {
+        let all = conversations.iter().enumerate().map(|(id, conversation)| self.converse(id, conversation));
+        join_all(all).await.into_iter().flatten().collect()
+    }
+
+    async fn converse(&self, id: usize, Conversation { moments, random }: &Conversation) -> Vec<Sent> {
+        let (mut sent, mut random) = (Vec::new(), random.clone());
+        for (number, moment) in moments.iter().enumerate() {
+            sleep_until(self.began + *moment).await;
+            // So every conversation must still work after the last fault.
+            if number + 1 == moments.len() {
+                self.calm.wait().await;
+            }
+            let (text, mut answers) = (format!("{id}/{number}"), Vec::new());
+            let body =
+                json!({"id": number.to_string(), "conversation": id.to_string(), "text": text}).to_string();
+            until(&format!("an acknowledgement of {text}"), async || {
+                let status = self.post(random.usize(..NODES), &body).await;
+                answers.push(status);
+                if status != Some(200) {
+                    sleep(RETRY_AFTER).await;
+                }
+                status == Some(200)
+            })
+            .await;
+            let at = now();
+            if random.usize(..REPEAT_ONE_IN) == 0 {
+                answers.push(self.post(random.usize(..NODES), &body).await);
+            }
+            sent.push(Sent { text, at, answers });
+        }
+        sent
+    }
+
+    async fn post(&self, node: usize, body: &str) -> Option<u16> {
+        let request = self.nodes.client.post(format!("{}/webhooks/default/post/main", self.nodes.url(node)?));
+        let request = request.header("x-signature", signature(SECRET, body.as_bytes())).body(body.to_owned());
+        Some(request.send().await.ok()?.status().as_u16())
+    }
+}

@@ -1,0 +1,53 @@
+//! Several nodes on one PostgreSQL.
+
+mod changes;
+mod chaos;
+mod files;
+mod guards;
+mod moving;
+mod outages;
+mod ownership;
+mod sharing;
+
+use gateway_tests::{Answer, Latch, Reply, Scene, Server, until};
+use serde_json::{Value, json};
+
+const STRICT: &str = "@plugin.policy(tools=['pay'])\ndef strict(call): return Decision.deny('never')";
+
+/// Has `bank`, `chat`, and `vault`, whose tool `secret` is CONFIDENTIAL.
+async fn scene(config: &str) -> Scene {
+    let scene = Scene::new(&["bank", "chat"]).await;
+    scene.plugin("vault", "@plugin.tool\ndef secret(): return 'the secret'");
+    scene.manifest("vault", json!({"classification": "CONFIDENTIAL"})).config(config);
+    scene
+}
+
+/// Calls a tool as `clerk`, in the session `s`.
+async fn call(server: &Server, tool: &str, args: Value) -> Answer {
+    server.post(&format!("/v1/tools/{tool}"), json!({"args": args, "agent": "clerk", "session": "s"})).await
+}
+
+/// Posts with a client's token.
+async fn post_as(token: &str, server: &Server, path: &str, body: Value) -> Answer {
+    Answer::to(server.client.post(format!("{}{path}", server.url)).bearer_auth(token.trim()).json(&body))
+        .await
+}
+
+/// Posts a message from `ada` whose id is its text, and returns the status.
+async fn offer(server: &Server, text: &str) -> u16 {
+    server.webhook(json!({"messages": [{"id": text, "conversation": "ada", "text": text}]})).await.status
+}
+
+/// Posts it until it is acknowledged, as a platform would.
+async fn insist(server: &Server, text: &str) {
+    until("an acknowledgement", async || offer(server, text).await == 200).await;
+}
+
+/// A model's answer that calls `pay`, once the latch is open.
+fn late_payment(latch: &Latch) -> Reply {
+    let function = json!({"name": "pay", "arguments": r#"{"amount": 1}"#});
+    Reply::stream()
+        .stall(latch)
+        .call(json!({"index": 0, "id": "late", "function": function}))
+        .finish("tool_calls")
+}

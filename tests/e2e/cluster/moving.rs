@@ -1,0 +1,110 @@
+//! From SQLite to PostgreSQL by `store migrate`, and back by `backup` and `restore`.
+
+use gateway_tests::{Cluster, Database, Home, Link, Relay, Reply, Scene, Server, assert_says, until};
+use serde_json::json;
+
+use super::{call, offer, post_as, scene};
+
+const GRANTS: &str = "agents.clerk.tools = ['*', 'remember', 'memory_search']";
+
+/// Leaves a history, a memory, a taint and an unanswered message. Returns a client's token.
+async fn furnish(scene: &Scene, server: &Server) -> String {
+    server.say("clerk", "talk", "nul \0, Zoë 🙂").await.text();
+    call(server, "remember", json!({"text": "Bo likes tea"})).await.text();
+    call(server, "secret", json!({})).await.text();
+    scene.model.set_outage(Some(Reply::failure(500, "down")));
+    assert_eq!(offer(server, "waiting").await, 200);
+    scene.home.ok(&["token", "add", "app"]).await
+}
+
+/// Checks that `home` has all that, and can add to it.
+async fn check_furnished(scene: &Scene, home: &Home, token: &str) {
+    scene.model.set_outage(None);
+    let server = home.serve().await;
+    assert_eq!([offer(&server, "waiting").await, offer(&server, "new").await], [200; 2]);
+    until("both replies", async || home.notes("chat", "delivered").len() >= 2).await;
+    assert_eq!(home.notes("chat", "delivered"), ["ada: re: waiting", "ada: re: new"]);
+
+    server.say("clerk", "talk", "and now?").await.text();
+    assert_eq!(
+        scene.model.last_request().transcript(),
+        ["user: nul \0, Zoë 🙂", "assistant: re: nul \0, Zoë 🙂", "user: and now?"]
+    );
+    call(&server, "repeat", json!({})).await.assert_error(403, "denied", &["has seen CONFIDENTIAL"]);
+    let found = post_as(token, &server, "/v1/tools/memory_search", json!({"args": {"query": "tea"}})).await;
+    assert_eq!(found.text(), "- Bo likes tea");
+    assert_says(&home.ok(&["audit", "--kind", "change"]).await, &["app"]);
+    server.stop().await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: make test-all"]
+async fn a_migrated_home_has_all_that_it_had_and_a_new_node_can_serve_it() {
+    let (scene, database) = (scene(GRANTS).await, Database::create().await);
+    let server = scene.home.serve().await;
+    let token = furnish(&scene, &server).await;
+    server.stop().await;
+    scene.home.ok(&["store", "migrate", database.url.as_str()]).await;
+    assert_says(&scene.home.read("gateway.toml"), &[database.url.as_str()]);
+    assert!(scene.home.path("gateway.db.migrated").exists());
+
+    scene.home.serve().await.stop().await;
+    assert!(!scene.home.path("gateway.db").exists());
+    let node = Home::default().with_env("NO_PROXY", "127.0.0.1");
+    check_furnished(&scene, node.config(&format!("[store]\nurl = '{}'", database.url)), &token).await;
+    assert_eq!(node.read("token"), scene.home.read("token"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: make test-all"]
+async fn a_migration_that_is_refused_changes_nothing() {
+    let taken = Cluster::new(scene("").await, 1).await;
+    let [owner] = taken.serve().await;
+    owner.say("clerk", "s", "mine").await.text();
+    let (scene, database) = (scene("").await, Database::create().await);
+    let (home, config, relay) = (&scene.home, scene.home.read("gateway.toml"), Relay::to(&database).await);
+    let check_refused = async |url: &str, phrase: &str| {
+        let output = home.run(&["store", "migrate", url]).await;
+        output.assert_failed(1, &[phrase]);
+        assert!(!output.stderr.contains(database.url.password().unwrap()), "{output:?}");
+        assert_eq!((home.read("gateway.toml"), home.path("gateway.db").exists()), (config.clone(), true));
+    };
+    let server = home.serve().await;
+    server.say("clerk", "s", "kept").await.text();
+    check_refused(database.url.as_str(), "stop").await;
+    server.stop().await;
+    check_refused(taken.database.url.as_str(), "empty").await;
+    relay.set(Link::Cut);
+    check_refused(relay.url.as_str(), "").await;
+
+    owner.say("clerk", "s", "still?").await.text();
+    assert_eq!(
+        taken.scene.model.last_request().transcript(),
+        ["user: mine", "assistant: re: mine", "user: still?"]
+    );
+    home.ok(&["store", "migrate", database.url.as_str()]).await;
+    home.serve().await.say("clerk", "s", "moved?").await.text();
+    assert_eq!(
+        scene.model.last_request().transcript(),
+        ["user: kept", "assistant: re: kept", "user: moved?"]
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: make test-all"]
+async fn a_nodes_backup_is_restored_as_a_sqlite_home_and_never_onto_a_node() {
+    let cluster = Cluster::new(scene(GRANTS).await, 2).await;
+    let [first, second] = cluster.serve().await;
+    let (node, token) = (cluster.home(1), furnish(&cluster.scene, &first).await);
+    let file = node.outside("saved.tar.gz").display().to_string();
+    first.stop().await;
+    node.write("workspace/clerk/notes.txt", "shared").ok(&["backup", &file]).await;
+    node.run(&["restore", &file, "--yes"]).await.assert_failed(1, &["PostgreSQL"]);
+    second.stop().await;
+
+    let home = Home::default().with_env("NO_PROXY", "127.0.0.1");
+    home.ok(&["restore", &file]).await;
+    assert!(home.path("gateway.db").exists() && !home.read("gateway.toml").contains("postgres://"));
+    assert_eq!(home.read("workspace/clerk/notes.txt"), "shared");
+    check_furnished(&cluster.scene, &home, &token).await;
+}
