@@ -32,6 +32,13 @@ impl Server {
         until("the gateway to be ready", async || self.get("/readyz").await.status == 200).await;
     }
 
+    /// For a node that started without its database. It closes idle connections once it has that, which
+    /// would break a request that is sent just then.
+    pub async fn until_joined(&self) {
+        until("the node to serve", async || self.log().contains("INFO serving ")).await;
+        self.until_ready().await;
+    }
+
     /// Waits until a call gives `text`. Unlike a command, it does not make the gateway look at the disk.
     pub async fn until_tool_says(&self, tool: &str, text: &str) {
         let says = async || self.call(tool, json!({})).await.body["text"] == text;

@@ -112,6 +112,6 @@ async fn a_new_node_that_waits_for_its_database_is_diagnosed_and_then_takes_the_
     let second = home.serve_unready().await;
     assert_says(&home.run(&["doctor"]).await.stdout, &["See that PostgreSQL runs"]);
     relay.set(Link::Up);
-    second.until_ready().await;
+    second.until_joined().await;
     assert_eq!((home.read("token").trim(), kept(home, "token").len()), (first.token.as_str(), 0));
 }

@@ -54,7 +54,7 @@ async fn a_node_that_starts_during_an_outage_joins_when_it_ends() {
         let server = cluster.home(1).serve_unready().await;
         check_refusing(&server).await;
         relay.set(Link::Up);
-        server.until_ready().await;
+        server.until_joined().await;
         assert_eq!(offer(&server, text).await, 200);
         assert_eq!(cluster.replies(count).await.last().unwrap(), &format!("re: {text}"));
         server.stop().await;
