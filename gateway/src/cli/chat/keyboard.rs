@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+};
 use rustyline::{Config, DefaultEditor, error::ReadlineError};
 use tokio::sync::oneshot;
 
@@ -61,5 +64,7 @@ impl Keyboard {
 }
 
 fn has_input() -> bool {
-    poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
+    let ready = poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&Timespec::default()));
+    // Ctrl-C interrupts the look, and types nothing.
+    !matches!(ready, Ok(0) | Err(Errno::INTR))
 }
