@@ -32,9 +32,14 @@ pub struct ConnectionView {
     pub error: Option<String>,
 }
 
-fn view(name: &str, connection: &Connection, tables: &Tables, gateway: &Gateway) -> ConnectionView {
+fn view(
+    name: &str,
+    connection: &Connection,
+    written: &Item,
+    tables: &Tables,
+    gateway: &Gateway,
+) -> ConnectionView {
     let Connection { provider, project, agent, classification, .. } = connection;
-    let written = gateway.settings.written(&["connections", name]).unwrap_or_default();
     let senders = |key| {
         let senders = written.get(key).and_then(Item::as_array).into_iter().flatten();
         senders
@@ -56,7 +61,7 @@ fn view(name: &str, connection: &Connection, tables: &Tables, gateway: &Gateway)
             .line(name, connection)
             .err()
             .map(|error| error.message)
-            .or_else(|| gateway.messaging.troubles().remove(name)),
+            .or_else(|| gateway.messaging.trouble(name)),
     }
 }
 
@@ -73,12 +78,11 @@ impl Operation for List {
             _ = gateway.require(Kind::Channel, &connection.provider).await;
         }
         let tables = gateway.dispatcher.tables();
-        Ok(tables
-            .config
-            .connections
-            .iter()
-            .map(|(name, connection)| view(name, connection, &tables, gateway))
-            .collect())
+        let written = gateway.settings.written(&["connections"]).unwrap_or_default();
+        let views = tables.config.connections.iter().map(|(name, connection)| {
+            view(name, connection, written.get(name).unwrap_or(&Item::None), &tables, gateway)
+        });
+        Ok(views.collect())
     }
 }
 
@@ -146,8 +150,8 @@ impl Operation for Add {
             })
             .await?;
         let tables = gateway.dispatcher.tables();
-        let view =
-            tables.config.connections.get(&name).map(|connection| view(&name, connection, &tables, gateway));
+        let written = gateway.settings.written(&["connections", &name]).unwrap_or_default();
+        let view = tables.config.connections.get(&name).map(|it| view(&name, it, &written, &tables, gateway));
         let ConnectionView { url, error, .. } =
             view.ok_or_else(|| Error::not_found("it was removed meanwhile"))?;
         let caveat = error.map(|error| format!("\nFor now, {error}")).unwrap_or_default();

@@ -32,9 +32,9 @@ impl Installer<'_> {
         let release = Release::governing(self.settings.home(), name, &hash)?.unwrap_or_default();
         let mut installed = Installed { source, hash, release };
         if !installed.is_intact()
-            && let Some(handshake) = self.store.handshakes().await?.get(name)
+            && let Some(handshake) = self.store.handshake(name).await?
         {
-            installed.release.guards = Guards::of(handshake);
+            installed.release.guards = Guards::of(&handshake);
         }
         Ok(Some(installed))
     }

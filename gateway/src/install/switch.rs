@@ -125,7 +125,7 @@ impl Installer<'_> {
             )));
         }
         // A guard whose files were deleted by hand must go on denying, so only a newcomer is forgotten.
-        let is_newcomer = old.is_none() && !self.store.handshakes().await?.contains_key(name);
+        let is_newcomer = old.is_none() && self.store.handshake(name).await?.is_none();
         let had_data = self.data_folder(name).is_some();
         release.write(&next)?;
         places.swap(holder, entering, leaving)?;

@@ -59,6 +59,11 @@ impl Messaging {
         }
     }
 
+    /// Why a persistent connection is not listening.
+    pub fn trouble(&self, connection: &str) -> Option<String> {
+        self.troubles.lock().get(connection).cloned()
+    }
+
     /// Why persistent connections are not listening.
     pub fn troubles(&self) -> HashMap<String, String> {
         self.troubles.lock().clone()

@@ -72,12 +72,11 @@ impl<'a> Keys<'a> {
 
     /// As they are written, since a reference reads otherwise once it is resolved.
     pub fn differences_in(&self, settings: &Settings) -> Vec<String> {
-        let get = |path: &[&str]| settings.written(&[&["plugins", self.plugin], path].concat());
-        let list = get(&[self.list]);
-        let words = list.as_ref().and_then(Item::as_array).into_iter().flatten();
+        let written = settings.written(&["plugins", self.plugin]).unwrap_or_default();
+        let words = written.get(self.list).and_then(Item::as_array).into_iter().flatten();
         let is_same = words.map(|word| word.as_str()).eq(self.words.iter().map(|word| Some(word.as_str())));
         let differs = |(name, value): &&(&str, String)| {
-            get(&["env", name]).as_ref().and_then(Item::as_str) != Some(value)
+            written.get("env").and_then(|env| env.get(name)?.as_str()) != Some(value)
         };
         let variables = self.variables.iter().filter(differs).map(|(name, _)| format!("env.{name}"));
         (!is_same).then(|| self.list.to_owned()).into_iter().chain(variables).collect()
