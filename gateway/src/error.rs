@@ -91,6 +91,11 @@ impl Error {
         Self { detail: Some(secrets::hidden(detail)), ..self }
     }
 
+    /// For anyone but the operator.
+    pub fn without_detail(self) -> Self {
+        Self { detail: None, ..self }
+    }
+
     pub fn with_retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
     }

@@ -148,7 +148,7 @@ impl Bearer {
 
     /// An error's detail is for the operator alone.
     pub fn view_of(&self, error: Error) -> Error {
-        Error { detail: error.detail.filter(|_| self.is_operator()), ..error }
+        if self.is_operator() { error } else { error.without_detail() }
     }
 
     pub(super) fn check_unrevoked(&self) -> Result<()> {

@@ -9,6 +9,7 @@ use url::Url;
 use crate::{
     config::{Editor, literal},
     error::{Error, Result},
+    package::option_value,
     text::did_you_mean,
 };
 
@@ -78,7 +79,7 @@ fn checked(key: &str, value: &str, fields: &[ConfigField]) -> Result<toml_edit::
     if field.kind != FieldKind::Select || value.contains("${") {
         return Ok(value.into());
     }
-    let options: Vec<_> = field.options.iter().map(|option| option.get("value").unwrap_or(option)).collect();
+    let options: Vec<_> = field.options.iter().map(option_value).collect();
     let exact = options.iter().find(|option| spelt(option) == value);
     match exact.or_else(|| options.iter().find(|option| spelt(option).eq_ignore_ascii_case(value))) {
         Some(Value::String(option)) => Ok(literal(option).into()),

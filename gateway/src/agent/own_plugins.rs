@@ -90,7 +90,7 @@ impl<'a> OwnPlugins<'a> {
             )));
         }
         self.check_bounds(&candidate)?;
-        candidate.staged.refuse_danger().map_err(|error| Error { detail: None, ..error })?;
+        candidate.staged.refuse_danger().map_err(Error::without_detail)?;
         if concern_about(&candidate).is_some_and(|concern| self.caller.approved.as_ref() != Some(&concern)) {
             return Err(Error::invalid(
                 "its endpoints, packages or files are not those that were approved; try again",

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::{FILES, FORMAT, LABEL, Label, STORE};
 use crate::{
-    config::{Home, Settings, store_settings, without_store, write_atomically},
+    config::{Home, Part, Settings, store_settings, without_store, write_atomically},
     error::{Error, IoContext, Result},
     store::{AuditEntry, Store},
 };
@@ -44,7 +44,7 @@ pub async fn stage_restore(
     archive: &Path,
     consent: impl FnOnce(&Label) -> Result<()>,
 ) -> Result<()> {
-    let (root, _alone) = (home.root(), home.lock("install")?);
+    let (root, _alone) = (home.root(), home.lock(Part::Plugins)?);
     if store_settings(home).is_ok_and(|store| store.url.is_some()) {
         let remedy = "restore into an empty folder with --home, and `gateway store migrate` that into an empty database";
         return Err(Error::invalid(format!("this home shares PostgreSQL with others; {remedy}")));

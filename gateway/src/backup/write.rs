@@ -16,7 +16,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{FILES, FORMAT, LABEL, Label, STORE};
 use crate::{
     cluster::open_store,
-    config::{Home, store_settings},
+    config::{Home, Part, store_settings},
     error::{Error, IoContext, Result},
     store::AuditEntry,
     text::timestamp,
@@ -25,7 +25,7 @@ use crate::{
 /// Writes `target` whole or not at all, for its owner alone, and never over another file. Returns
 /// what the home holds and the backup does not.
 pub async fn back_up(home: &Home, target: &Path) -> Result<Vec<String>> {
-    if !home.database().exists() && !home.config().exists() {
+    if home.is_new() {
         return Err(Error::invalid(format!("{} is no gateway's home; check --home", home.root().display())));
     }
     let target = &std::path::absolute(target).cannot("write", target)?;
@@ -41,7 +41,7 @@ pub async fn back_up(home: &Home, target: &Path) -> Result<Vec<String>> {
             "{target} exists, or lies in what is backed up; choose another name"
         )));
     }
-    let _no_half_installs = home.lock("install")?;
+    let _no_half_installs = home.lock(Part::Plugins)?;
     let shelf = TempDir::new_in(home.run()).cannot("write in", &home.run())?;
     let draft = NamedTempFile::new_in(&folder).cannot("write", target)?;
     let mut archive = Builder::new(GzEncoder::new(draft, Compression::fast()));

@@ -46,7 +46,7 @@ impl Backup {
 impl Restore {
     pub async fn run(self, home: Home) -> Result<Done> {
         let root = home.root().display();
-        let is_new = !home.database().exists() && !home.config().exists();
+        let is_new = home.is_new();
         let consent = |label: &Label| {
             let question = format!("Put the backup of {} in place of {root}?", label.made_at);
             if is_new { Ok(()) } else { self.consent.ask(&question, "nothing was restored") }

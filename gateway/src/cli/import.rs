@@ -7,13 +7,14 @@ use clap::Args;
 use super::{
     install::Terms,
     local::Local,
-    output::{Show, fields},
+    output::{Show, fields, one_line},
 };
 use crate::{
     error::Result,
     install::import::{self, Importer, Question, Report, Status},
-    text::{clip, printable},
 };
+
+const LINE_BYTES: usize = 1000;
 
 #[derive(Args)]
 pub struct Import {
@@ -47,8 +48,8 @@ fn describe(Question { plugin, proposal, command, variables, inherits }: &Questi
     let inheritance = "the settings, data and grants that the home has for its name";
     let own = fields([
         ("plugin", if proposal.is_none() { plugin.to_string() } else { String::new() }),
-        ("runs", one_line(command)),
-        ("variables", one_line(&variables.join(", "))),
+        ("runs", one_line(command, LINE_BYTES)),
+        ("variables", one_line(&variables.join(", "), LINE_BYTES)),
         ("also gets", if *inherits { inheritance.into() } else { String::new() }),
     ]);
     proposal.iter().map(|proposal| proposal.text() + "\n").chain([own, "\n".into()]).collect()
@@ -81,17 +82,14 @@ fn paragraph(report: &Report) -> Vec<String> {
         Status::Skipped => format!("skipped: {reason}"),
         Status::Failed => format!("failed: {reason}"),
     };
-    let mut lines = vec![format!("{}: {fate}", one_line(entry))];
+    let mut lines = vec![format!("{}: {fate}", one_line(entry, LINE_BYTES))];
     lines.extend(problem.iter().map(|problem| format!("  It does not start yet: {}", indented(problem))));
     if !grants.is_empty() {
         lines.push(format!("  It may need, under [plugins.{plugin}] in gateway.toml:"));
     }
-    lines.extend(grants.iter().map(|grant| format!("    {}  # {}", grant.line, one_line(&grant.why))));
-    lines.extend(notes.iter().map(|note| format!("  Note: {}", one_line(note))));
+    lines.extend(
+        grants.iter().map(|grant| format!("    {}  # {}", grant.line, one_line(&grant.why, LINE_BYTES))),
+    );
+    lines.extend(notes.iter().map(|note| format!("  Note: {}", one_line(note, LINE_BYTES))));
     lines
-}
-
-/// So that the file cannot draw lines of its own.
-fn one_line(text: &str) -> String {
-    printable(&clip(text, 1000)).replace('\n', " ")
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     local::Local,
-    output::{Show, table},
+    output::{Show, one_line, table},
 };
 use crate::{
     error::Result,
@@ -16,7 +16,7 @@ use crate::{
         Newer,
         registry::{Publication, Published},
     },
-    text::{clip, printable},
+    text::clip,
 };
 
 #[derive(Args)]
@@ -89,8 +89,7 @@ impl Show for Vec<Listing> {
     fn text(&self) -> String {
         let rows = self.iter().map(|Listing { name, version, description, installed }| {
             let installed = installed.clone().unwrap_or_default();
-            [name, version, &installed, description]
-                .map(|cell| printable(&clip(cell, 100)).replace('\n', " "))
+            [name, version, &installed, description].map(|cell| one_line(cell, 100))
         });
         table(["NAME", "VERSION", "INSTALLED", "DESCRIPTION"], rows, "No plugin matches.")
     }

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use crate::{
     config::Home,
     error::{IoContext, Result},
-    package::{Source, is_generated},
+    package::{Source, is_generated, is_hidden},
 };
 
 const RECORDS: &str = "installed";
@@ -39,7 +39,7 @@ pub fn paths_in(home: &Home) -> Result<Vec<String>> {
 
 /// Of what discovery passes over, only the versions that a rollback brings back.
 pub fn is_shared(path: &str) -> bool {
-    let is_visible = |name: &&str| !name.starts_with(['_', '.']) && !["", "node_modules"].contains(name);
+    let is_visible = |name: &&str| !name.is_empty() && !is_hidden(name);
     match Vec::from_iter(path.split('/')).as_slice() {
         [RECORDS, name] => is_visible(name),
         [PLUGINS, folders @ .., name] => {

@@ -35,6 +35,11 @@ impl Home {
         self.0.join("gateway.toml")
     }
 
+    /// Whether it has neither a config nor a store.
+    pub fn is_new(&self) -> bool {
+        !self.database().exists() && !self.config().exists()
+    }
+
     pub fn token_file(&self) -> PathBuf {
         self.0.join("token")
     }
@@ -126,8 +131,8 @@ impl Home {
     }
 
     /// Waits for the named lock, which is held until the file is dropped.
-    pub fn lock(&self, name: &str) -> Result<File> {
-        let file = self.lock_file(name)?;
+    pub fn lock(&self, name: impl ToString) -> Result<File> {
+        let file = self.lock_file(&name.to_string())?;
         file.lock().cannot("lock", &self.run())?;
         Ok(file)
     }
@@ -135,7 +140,7 @@ impl Home {
     /// As [`Home::lock`], for one that is held while its holder waits on something else.
     pub async fn wait_for_lock(&self, name: impl ToString) -> Result<File> {
         let (home, name) = (self.clone(), name.to_string());
-        tokio::task::spawn_blocking(move || home.lock(&name)).await.map_err(Error::internal)?
+        tokio::task::spawn_blocking(move || home.lock(name)).await.map_err(Error::internal)?
     }
 
     /// `None` while someone else has it.

@@ -9,7 +9,7 @@ use std::{
 use super::stand_in;
 use crate::{
     config::{Config, Home},
-    package::{Source, is_generated},
+    package::{Source, is_generated, is_hidden},
     text::did_you_mean,
 };
 
@@ -87,7 +87,6 @@ impl Found {
         let entries = fs::read_dir(folder).inspect_err(|error| {
             self.warnings.push(format!("cannot look for plugins in {}: {error}", folder.display()));
         });
-        let is_hidden = |name: &str| name.starts_with(['_', '.']) || name == "node_modules";
         let visible =
             entries.into_iter().flatten().flatten().filter(|e| !is_hidden(&e.file_name().to_string_lossy()));
         let mut paths: Vec<_> = visible.map(|entry| entry.path()).collect();

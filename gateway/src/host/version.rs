@@ -24,7 +24,7 @@ use crate::{
     config::{ScanMode, Trust},
     error::{Error, Result},
     package::{
-        Language, Manifest, Provide, Snapshot, Start, fill_config,
+        Language, Manifest, Provide, Snapshot, Start, fill_config, option_value,
         scan::{Declared, Report, apart::scan_apart},
         typescript,
     },
@@ -226,6 +226,6 @@ impl Version {
 }
 
 fn stand_in_for(field: &mut ConfigField) {
-    let first = field.options.first().map(|option| option.get("value").unwrap_or(option).clone());
+    let first = field.options.first().map(option_value).cloned();
     field.default = Some(first.unwrap_or("a-stand-in-for-a-setting-that-is-not-given-yet".into()));
 }

@@ -92,7 +92,7 @@ async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str> {
     if !matches!(tokio::time::timeout(READY_WAIT, store.ping()).await, Ok(Ok(()))) {
         return Err(Error::new(Code::Unavailable, "the store does not answer"));
     }
-    store.check_current(READY_WAIT).await.map(|()| "ready\n").map_err(|error| Error { detail: None, ..error })
+    store.check_current(READY_WAIT).await.map(|()| "ready\n").map_err(Error::without_detail)
 }
 
 async fn no_route(uri: Uri) -> Error {

@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub async fn call(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response> {
-    gateway.store.until_current().await.map_err(|error| Error { detail: None, ..error })?;
+    gateway.store.until_current().await.map_err(Error::without_detail)?;
     let (config, (request, body)) = (gateway.settings.get(), request.into_parts());
     let decode = |segment| percent_decode_str(segment).decode_utf8().map(String::from);
     let segments = request.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1);

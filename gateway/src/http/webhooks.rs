@@ -28,7 +28,7 @@ pub async fn receive(
     request: Request,
 ) -> Result<Response> {
     // A connection that this node has yet to hear of is no 404, which a platform would not retry.
-    let is_current = gateway.store.until_current().await.map_err(|error| Error { detail: None, ..error });
+    let is_current = gateway.store.until_current().await.map_err(Error::without_detail);
     let config = gateway.settings.get();
     let (name, connection) =
         connection_at(address, &config).map_err(|error| is_current.clone().err().unwrap_or(error))?;
@@ -72,11 +72,11 @@ fn connection_at(address: Address, config: &Config) -> Result<(&String, &Connect
 fn refusal(error: Error, name: &str, connection: &Connection, gateway: &Gateway) -> Response {
     if error.retry == Retry::Never {
         tracing::info!(connection = %name, "a webhook was refused: {}", error.message);
-        return Error { detail: None, ..error }.into_response();
+        return error.without_detail().into_response();
     }
     tracing::warn!(connection = %name, "a webhook was not accepted: {}", error.message);
     let mut response = match error.code {
-        Code::Unavailable => Error { detail: None, ..error },
+        Code::Unavailable => error.without_detail(),
         _ => Error::new(
             Code::PluginUnavailable,
             "the channel cannot take this now; send it again. The gateway's log says why",

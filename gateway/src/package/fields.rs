@@ -30,7 +30,11 @@ pub fn fill_config(fields: &[ConfigField], config: &Object, table: &str) -> Resu
     Ok(filled)
 }
 
-/// An option is a value, or `{value, label}`.
 fn is_option(value: &Value, option: &Value) -> bool {
-    value == option.get("value").unwrap_or(option)
+    value == option_value(option)
+}
+
+/// An option is a value, or `{value, label}`.
+pub fn option_value(option: &Value) -> &Value {
+    option.get("value").unwrap_or(option)
 }

@@ -12,10 +12,10 @@ mod source;
 pub mod typescript;
 
 pub use self::{
-    fields::fill_config,
+    fields::{fill_config, option_value},
     manifest::{Manifest, Permissions, Protocol, Start},
     provides::{Kind, Provide, full_tool_name},
     python_manifest::script_metadata,
     snapshot::{Snapshot, link_target, too_many_bytes, too_many_files},
-    source::{Language, Source, is_generated},
+    source::{Language, Source, is_generated, is_hidden},
 };

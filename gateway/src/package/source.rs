@@ -104,6 +104,11 @@ impl Source {
     }
 }
 
+/// Whether a search for plugins passes over a file or folder of this name.
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with(['_', '.']) || name == "node_modules"
+}
+
 /// Whether a tool has marked the folder as its cache, its build output or a virtual environment.
 pub fn is_generated(folder: &Path) -> bool {
     ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|marker| folder.join(marker).exists())

@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     admin::{Done, Reply, tools::ResultView},
-    text::printable,
+    text::{clip, printable},
 };
 
 pub trait Show: Serialize {
@@ -72,6 +72,11 @@ pub fn table<const N: usize>(
 pub fn fields<const N: usize>(rows: [(&str, String); N]) -> String {
     let rows = rows.into_iter().filter(|row| !row.1.is_empty()).map(|(name, value)| [name.into(), value]);
     plain_table().add_rows(rows).trim_fmt()
+}
+
+/// So that nobody's text can draw a row of its own.
+pub fn one_line(text: &str, max_bytes: usize) -> String {
+    printable(&clip(text, max_bytes)).replace('\n', " ")
 }
 
 fn plain_table() -> Table {

@@ -2,14 +2,11 @@
 
 use gateway_protocol::messages::Decision;
 
-use super::{Show, or_dash, table};
-use crate::{
-    admin::{
-        audit::AuditView,
-        doctor::{Diagnosis, Health},
-        trials::Tested,
-    },
-    text::{clip, printable},
+use super::{Show, one_line, or_dash, table};
+use crate::admin::{
+    audit::AuditView,
+    doctor::{Diagnosis, Health},
+    trials::Tested,
 };
 
 impl Show for Vec<AuditView> {
@@ -50,9 +47,4 @@ impl Show for Vec<Diagnosis> {
     fn is_failure(&self) -> bool {
         self.iter().any(|diagnosis| diagnosis.status == Health::Failed)
     }
-}
-
-/// So that nobody's text can draw a row of its own.
-fn one_line(text: &str, max_bytes: usize) -> String {
-    printable(&clip(text, max_bytes)).replace('\n', " ")
 }

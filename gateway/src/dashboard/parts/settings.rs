@@ -8,6 +8,7 @@ use crate::{
     admin::fields::{FieldView, MASK, spelt},
     dashboard::visit::Pairs,
     error::{Error, Result},
+    package::option_value,
 };
 
 pub fn fields(settings: &[FieldView]) -> impl Iterator<Item = Field> {
@@ -62,6 +63,6 @@ fn name_of(field: &ConfigField) -> String {
 }
 
 fn choice(option: &Value) -> Choice {
-    let value = option.get("value").unwrap_or(option);
+    let value = option_value(option);
     Choice::new(spelt(value), spelt(option.get("label").unwrap_or(value)))
 }

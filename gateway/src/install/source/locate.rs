@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::{
     error::{Error, IoContext, Result},
     host::Dependencies,
-    package::{Manifest, Source},
+    package::{Manifest, Source, is_hidden},
     text::clip,
 };
 
@@ -19,10 +19,8 @@ const NONDESCRIPT: [&str; 5] = ["main", "index", "mod", "app", "plugin"];
 
 /// The shallowest that has a manifest, or else the shallowest script.
 pub fn plugin_in(root: &Path) -> Result<PathBuf> {
-    let is_visible = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0 || !(name.starts_with(['.', '_']) || name == "node_modules")
-    };
+    let is_visible =
+        |entry: &DirEntry| entry.depth() == 0 || !is_hidden(&entry.file_name().to_string_lossy());
     let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_visible).flatten();
     let ranked = Vec::from_iter(entries.filter_map(|entry| {
         let source = Source::at(entry.path())?;
