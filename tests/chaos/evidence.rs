@@ -30,6 +30,7 @@ pub struct Evidence {
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Delivery {
+    #[serde(default)]
     pub node: usize,
     pub at: f64,
     pub to: String,
@@ -49,6 +50,7 @@ pub struct Reply {
 /// A request to the model.
 #[derive(Debug, Deserialize)]
 pub struct Request {
+    #[serde(default)]
     pub node: usize,
     pub at: f64,
     pub text: String,

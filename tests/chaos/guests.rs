@@ -8,15 +8,17 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use gateway_tests::until;
+
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{sleep, sleep_until};
+use tokio::time::sleep_until;
 
-use crate::{evidence::Evidence, nodes::NODES, plugins::CHANNEL, traffic::Traffic};
+use crate::{
+    evidence::Evidence, nodes::NODES, plan::ROUND, plugins::CHANNEL, progress::persist, traffic::Traffic,
+};
 
-const GUESTS: usize = 20;
-const SCHEDULES: u32 = 6;
+const GUESTS_PER_ROUND: u32 = 20;
+const SCHEDULES_PER_ROUND: u32 = 4;
 /// A schedule whose time has passed when the first node starts never runs.
 const START_UP: Duration = Duration::from_secs(20);
 const SPENDINGS: usize = 3;
@@ -52,10 +54,11 @@ struct Reply {
     heard_quiet: bool,
 }
 
-pub fn config(length: Duration) -> String {
+pub fn config(rounds: u32) -> String {
+    let (length, schedules) = (ROUND * rounds, SCHEDULES_PER_ROUND * rounds);
     let schedule = |number| {
         let at = humantime::format_rfc3339_seconds(
-            SystemTime::now() + START_UP + (length - START_UP) * number / SCHEDULES,
+            SystemTime::now() + START_UP + (length - START_UP) * number / schedules,
         );
         format!(
             "schedules.s{number} = {{ at = '{at}', text = 'tick', connection = 'guests', to = 'schedule-{number}' }}\n"
@@ -76,25 +79,19 @@ pub fn config(length: Duration) -> String {
         {}",
         connection("host"),
         connection("miser"),
-        String::from_iter((0..SCHEDULES).map(schedule))
+        String::from_iter((0..schedules).map(schedule))
     )
 }
 
 /// Panics if a reply that is due does not come.
-pub async fn visit(traffic: &Traffic<'_>, length: Duration) {
-    let deliveries = || {
-        let notes = traffic.nodes.cluster.notes(CHANNEL, "guests").into_iter();
-        Vec::<GuestDelivery>::from_iter(notes.map(|note| serde_json::from_value(note).unwrap()))
-    };
+pub async fn visit(traffic: &Traffic<'_>, rounds: u32) {
     let until_told = async |to: &str, what: &str| {
-        until(&format!("{what} for {to}"), async || {
-            sleep(Duration::from_millis(250)).await;
-            deliveries().iter().any(|it| it.to == to && it.text.contains(what))
-        })
-        .await;
+        let is_it = |delivery: &GuestDelivery| delivery.to == to && delivery.text.contains(what);
+        persist(&format!("{what} for {to}"), async || traffic.progress.guests.borrow().iter().any(is_it))
+            .await;
     };
     let visit = async |guest: usize| {
-        sleep_until(traffic.began + length * guest as u32 / GUESTS as u32).await;
+        sleep_until(traffic.began + ROUND * guest as u32 / GUESTS_PER_ROUND).await;
         let (chat, purse, mut random) =
             (guest.to_string(), format!("purse-{guest}"), fastrand::Rng::with_seed(guest as u64));
         let mut say = async |connection, chat: &str, text: &str, pdf: Option<String>| {
@@ -109,7 +106,7 @@ pub async fn visit(traffic: &Traffic<'_>, length: Duration) {
         let operate = async |action| {
             let mut nodes = (0..NODES).cycle().skip(guest);
             let path = format!("/v1/conversations/guests:{guest}/{action}");
-            until(&path, async || traffic.nodes.operate(nodes.next().unwrap(), &path).await).await;
+            persist(&path, async || traffic.nodes.operate(nodes.next().unwrap(), &path).await).await;
         };
         operate("pause").await;
         say("guests", &chat, "quiet", None).await;
@@ -118,8 +115,8 @@ pub async fn visit(traffic: &Traffic<'_>, length: Duration) {
         until_told(&chat, "find").await;
         until_told(&purse, OVER_BUDGET).await;
     };
-    join_all((0..GUESTS).map(visit)).await;
-    for number in 0..SCHEDULES {
+    join_all((0..(GUESTS_PER_ROUND * rounds) as usize).map(visit)).await;
+    for number in 0..SCHEDULES_PER_ROUND * rounds {
         until_told(&format!("schedule-{number}"), "tick").await;
     }
 }

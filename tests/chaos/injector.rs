@@ -3,14 +3,16 @@
 use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
-use gateway_tests::{Postgres, eventually};
+use gateway_tests::Postgres;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
     nodes::{NODES, Nodes},
-    plan::{Fault, PlannedFault},
-    plugins::{MODEL, Outcome, POLICY},
+    plan::{Fault, Plan, PlannedFault},
+    plugins::POLICY,
+    progress::persist,
+    traffic::Traffic,
 };
 
 /// How many more seconds the policy may be kept down, waiting for a call to be denied.
@@ -19,6 +21,7 @@ const MAX_EXTRA_SECONDS: usize = 15;
 pub struct FaultInjector<'a> {
     pub nodes: &'a Nodes<'a>,
     pub postgres: &'a Postgres,
+    pub traffic: &'a Traffic<'a>,
     pub began: Instant,
 }
 
@@ -32,18 +35,28 @@ pub struct InjectedFault {
 }
 
 impl FaultInjector<'_> {
-    pub async fn run(&self, lanes: &[Vec<PlannedFault>]) -> Vec<InjectedFault> {
-        let follow = async |lane: &Vec<PlannedFault>| {
+    pub async fn run(&self, plan: &Plan) -> Vec<InjectedFault> {
+        let lanes = plan.lanes().enumerate().map(|(lane, rounds)| async move {
             let mut injections = Vec::new();
-            for planned in lane {
-                sleep_until(self.began + planned.due).await;
-                let from = now();
-                let node = self.inject(planned).await;
-                injections.push(InjectedFault { fault: planned.fault, node, from, until: now() });
+            let is_needed = |(number, _): &(u32, _)| *number < plan.rounds || self.traffic.is_flowing();
+            for (number, round) in (0..).zip(rounds).take_while(is_needed) {
+                if lane == 0 {
+                    eprintln!(
+                        "Round {}: {} messages are answered",
+                        number + 1,
+                        self.traffic.progress.answered()
+                    );
+                }
+                for planned in round {
+                    sleep_until(self.began + planned.due).await;
+                    let from = now();
+                    let node = self.inject(&planned).await;
+                    injections.push(InjectedFault { fault: planned.fault, node, from, until: now() });
+                }
             }
             injections
-        };
-        join_all(lanes.iter().map(follow)).await.into_iter().flatten().collect()
+        });
+        join_all(lanes).await.into_iter().flatten().collect()
     }
 
     /// Returns the node that was affected.
@@ -88,12 +101,14 @@ impl FaultInjector<'_> {
 
     /// On the first node from `node` on that runs it.
     async fn signal_plugin(&self, name: &str, node: usize, signal: Signal) -> (usize, Pid) {
-        let mut candidates = (0..NODES).cycle().skip(node);
+        let (mut candidates, mut hit) = ((0..NODES).cycle().skip(node), None);
         let attempt = async || {
-            let node = candidates.next()?;
-            Some((node, self.signal_plugin_on(node, name, signal).await?))
+            let node = candidates.next().unwrap();
+            hit = self.signal_plugin_on(node, name, signal).await.map(|pid| (node, pid));
+            hit.is_some()
         };
-        eventually(&format!("a node that runs `{name}`"), attempt).await
+        persist(&format!("a node that runs `{name}`"), attempt).await;
+        hit.unwrap()
     }
 
     async fn signal_plugin_on(&self, node: usize, name: &str, signal: Signal) -> Option<Pid> {
@@ -103,12 +118,7 @@ impl FaultInjector<'_> {
 
     /// Lasts as planned, and then until a call has been denied, since other faults may stall the traffic.
     async fn keep_policy_down(&self, duration: Duration) {
-        let cluster = self.nodes.cluster;
-        let denials = || {
-            let requests = cluster.notes(MODEL, "requests");
-            let results = requests.iter().filter_map(|request| request["result"].as_str());
-            results.filter(|result| Outcome::of(result) == Outcome::PolicyDown).count()
-        };
+        let (cluster, denials) = (self.nodes.cluster, || self.traffic.progress.denials.get());
         let (before, ends) = (denials(), Instant::now() + duration);
         (0..NODES).for_each(|node| cluster.set_flag(node, POLICY, "broken"));
         for _ in 0..duration.as_secs() as usize + MAX_EXTRA_SECONDS {

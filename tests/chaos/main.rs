@@ -8,27 +8,23 @@ mod injector;
 mod nodes;
 mod plan;
 mod plugins;
+mod progress;
 mod report;
 mod traffic;
 
-use std::{env, process::ExitCode, time::Duration};
+use std::{env, process::ExitCode};
 
 use gateway_tests::{Cluster, Postgres};
-use tokio::{
-    sync::SetOnce,
-    time::{Instant, sleep},
-};
+use tokio::time::Instant;
 
 use self::{
     evidence::Evidence,
     injector::FaultInjector,
     nodes::{NODES, Nodes},
     plan::Plan,
+    progress::Progress,
     traffic::Traffic,
 };
-
-/// Missing replies count as lost once none has arrived for this long.
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
@@ -39,23 +35,26 @@ async fn main() -> ExitCode {
     // It may have to be built, which must not eat into the time before the first schedule.
     gateway_tests::binary("gateway");
     let (plan, postgres) = (Plan::new(seed as u64, messages), Postgres::launch());
-    let cluster = Cluster::on(postgres.database().await, plugins::test_gateway(plan.length).await, NODES);
+    let cluster = Cluster::on(postgres.database().await, plugins::test_gateway(plan.rounds).await, NODES);
     let nodes = Nodes::start(&cluster).await;
-    eprintln!("Seed {seed}: {messages} messages under {} s of faults", plan.length.as_secs());
+    eprintln!("Seed {seed}: {messages} messages under at least {} rounds of faults", plan.rounds);
 
-    let (began, faults_over) = (Instant::now(), SetOnce::new());
-    let (injector, traffic) = (
-        FaultInjector { nodes: &nodes, postgres: &postgres, began },
-        Traffic { nodes: &nodes, began, faults_over: &faults_over },
-    );
+    let (began, progress) = (Instant::now(), Progress::of(&cluster));
+    let traffic = Traffic::new(&nodes, &progress, &plan, began);
+    let injector = FaultInjector { nodes: &nodes, postgres: &postgres, traffic: &traffic, began };
     let inject = async {
-        let injections = injector.run(&plan.lanes).await;
-        faults_over.set(()).unwrap();
+        let injections = injector.run(&plan).await;
+        traffic.faults_over.set(()).unwrap();
         injections
     };
-    let (injections, sent, ()) =
-        tokio::join!(inject, traffic.send(&plan.conversations), guests::visit(&traffic, plan.length));
-    wait_for_replies(&cluster, messages).await;
+    let run = async {
+        let (injections, sent, ()) =
+            tokio::join!(inject, traffic.send(), guests::visit(&traffic, plan.rounds));
+        progress.until_answered(messages).await;
+        (injections, sent)
+    };
+    let (injections, sent) =
+        tokio::select! { outcome = run => outcome, () = progress.follow() => unreachable!() };
     let took = began.elapsed();
 
     nodes.until_ready().await;
@@ -73,15 +72,4 @@ async fn main() -> ExitCode {
 
 fn setting(name: &str, default: usize) -> Option<usize> {
     env::var(name).map_or(Some(default), |text| text.parse().ok())
-}
-
-async fn wait_for_replies(cluster: &Cluster, messages: usize) {
-    let (mut answered, mut progressed) = (0, Instant::now());
-    while answered < messages && progressed.elapsed() < STALL_TIMEOUT {
-        sleep(Duration::from_secs(1)).await;
-        let now = Evidence::collect_from(cluster).first_deliveries().len();
-        if now > answered {
-            (answered, progressed) = (now, Instant::now());
-        }
-    }
 }

@@ -10,9 +10,11 @@ use crate::{
 };
 
 /// Each kind of fault is injected once per round.
-const ROUND: Duration = Duration::from_secs(45);
+pub const ROUND: Duration = Duration::from_secs(45);
 const MESSAGES_PER_ROUND: usize = 2000;
-const MESSAGES_PER_CONVERSATION: usize = 50;
+/// More messages make the traffic denser, and not the run longer.
+const MAX_ROUNDS: u32 = 50;
+const MESSAGES_PER_CONVERSATION: usize = 20;
 const MIN_CONVERSATIONS: usize = 20;
 const MAX_BURST: usize = 5;
 
@@ -35,8 +37,9 @@ pub const LANES: [&[Fault]; 3] = [
 ];
 
 pub struct Plan {
-    pub length: Duration,
-    pub lanes: Vec<Vec<PlannedFault>>,
+    /// The traffic is spread over so many. More follow while it lags.
+    pub rounds: u32,
+    lane_seeds: [u64; LANES.len()],
     pub conversations: Vec<Conversation>,
 }
 
@@ -71,13 +74,21 @@ pub struct Conversation {
 
 impl Plan {
     pub fn new(seed: u64, messages: usize) -> Self {
-        let (random, rounds) = (&mut Rng::with_seed(seed), messages.div_ceil(MESSAGES_PER_ROUND) as u32);
-        let lane = |faults| (0..rounds).flat_map(|number| round(faults, ROUND * number, random)).collect();
-        let (length, lanes) = (ROUND * rounds, LANES.map(lane).into());
+        let random = &mut Rng::with_seed(seed);
+        let rounds = (messages.div_ceil(MESSAGES_PER_ROUND) as u32).min(MAX_ROUNDS);
+        let (length, lane_seeds) = (ROUND * rounds, LANES.map(|_| random.u64(..)));
         let count = messages.div_ceil(MESSAGES_PER_CONVERSATION).max(MIN_CONVERSATIONS);
         let share = |index| (index..messages).step_by(count).len();
         let conversations = (0..count).map(|index| conversation(share(index), length, random)).collect();
-        Self { length, lanes, conversations }
+        Self { rounds, lane_seeds, conversations }
+    }
+
+    /// For each lane, its rounds without end.
+    pub fn lanes(&self) -> impl Iterator<Item = impl Iterator<Item = Vec<PlannedFault>>> {
+        LANES.into_iter().zip(self.lane_seeds).map(|(faults, seed)| {
+            let mut random = Rng::with_seed(seed);
+            (0..).map(move |number| round(faults, ROUND * number, &mut random))
+        })
     }
 }
 

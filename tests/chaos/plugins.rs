@@ -111,7 +111,7 @@ pub fn is_forbidden(text: &str) -> bool {
     text.ends_with('7')
 }
 
-pub async fn test_gateway(length: std::time::Duration) -> TestGateway {
+pub async fn test_gateway(rounds: u32) -> TestGateway {
     let gateway = TestGateway::new(&[]).await;
     for (name, code) in [
         (CHANNEL, CHANNEL_CODE),
@@ -121,6 +121,6 @@ pub async fn test_gateway(length: std::time::Duration) -> TestGateway {
     ] {
         gateway.plugin(name, &format!("{IMPORTS}{code}"));
     }
-    gateway.config(&format!("{CONFIG}\n{}", guests::config(length)));
+    gateway.config(&format!("{CONFIG}\n{}", guests::config(rounds)));
     gateway
 }

@@ -27,6 +27,7 @@ pub fn print(seed: usize, took: Duration, evidence: &Evidence, verdicts: &[Verdi
         ("Posts not answered", answers(None)),
         ("Replies sent again", deliveries.len() - firsts.len()),
         ("Tool runs", runs.len()),
+        ("Replies and notices to guests and schedules", evidence.guests.len()),
         ("Calls that the policy denied", outcomes(Outcome::Forbidden)),
         ("Calls denied because the policy was down", outcomes(Outcome::PolicyDown)),
         ("Calls that failed or were interrupted", outcomes(Outcome::Failed)),
@@ -66,11 +67,12 @@ pub fn print(seed: usize, took: Duration, evidence: &Evidence, verdicts: &[Verdi
 fn takeovers(evidence: &Evidence, fault: Fault) -> impl Iterator<Item = (f64, bool)> {
     let Evidence { injections, requests, .. } = evidence;
     injections.iter().filter(move |injection| injection.fault == fault).flat_map(move |injection| {
-        let cut_short = requests
+        let (before, after) = requests.split_at(requests.partition_point(|it| it.at <= injection.from));
+        let cut_short = before
             .iter()
             .filter(|it| it.node == injection.node && (it.at..it.at + it.thinking).contains(&injection.from));
         cut_short.filter_map(move |request| {
-            let again = requests.iter().find(|it| it.text == request.text && it.at > injection.from)?;
+            let again = after.iter().find(|it| it.text == request.text)?;
             let mut outages = injections
                 .iter()
                 .filter(|it| matches!(it.fault, Fault::RestartDatabase | Fault::CrashDatabase));

@@ -1,31 +1,39 @@
 //! The platform. It posts each message to any node, again and again until one acknowledges it.
 
-use std::time::Duration;
+use std::cell::Cell;
 
 use futures_util::future::join_all;
-use gateway_tests::{signature, until};
+use gateway_tests::signature;
 use serde_json::json;
 use tokio::{
-    sync::SetOnce,
-    time::{Instant, sleep, sleep_until},
+    sync::{Semaphore, SetOnce},
+    time::{Instant, sleep_until},
 };
 
 use crate::{
     injector::now,
     nodes::{NODES, Nodes},
-    plan::Conversation,
+    plan::{Conversation, Plan},
     plugins::SECRET,
+    progress::{Progress, persist},
 };
 
-const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// How many of the conversations' messages are being posted at most.
+const MAX_POSTS: usize = 256;
+/// So many conversations keep their last message until the faults are over, to show that they still work.
+const HELD_BACK: usize = 500;
 /// One message in this many is posted once more, as if its acknowledgement had been lost.
 const REPEAT_ONE_IN: usize = 20;
 
 pub struct Traffic<'a> {
     pub nodes: &'a Nodes<'a>,
+    pub progress: &'a Progress<'a>,
     pub began: Instant,
-    /// Set once the faults are over.
-    pub faults_over: &'a SetOnce<()>,
+    pub faults_over: SetOnce<()>,
+    conversations: &'a [Conversation],
+    /// How many conversations have yet to end, or to reach the message that they hold back.
+    flowing: Cell<usize>,
+    posts: Semaphore,
 }
 
 /// A message that was acknowledged.
@@ -37,9 +45,20 @@ pub struct Sent {
     pub answers: Vec<Option<u16>>,
 }
 
-impl Traffic<'_> {
-    pub async fn send(&self, conversations: &[Conversation]) -> Vec<Sent> {
-        let all = conversations.iter().enumerate().map(|(id, conversation)| self.converse(id, conversation));
+impl<'a> Traffic<'a> {
+    pub fn new(nodes: &'a Nodes<'a>, progress: &'a Progress<'a>, plan: &'a Plan, began: Instant) -> Self {
+        let (conversations, posts) = (&plan.conversations, Semaphore::new(MAX_POSTS));
+        let flowing = conversations.len().into();
+        Self { nodes, progress, began, faults_over: SetOnce::new(), conversations, flowing, posts }
+    }
+
+    pub fn is_flowing(&self) -> bool {
+        self.flowing.get() > 0
+    }
+
+    pub async fn send(&self) -> Vec<Sent> {
+        let all =
+            self.conversations.iter().enumerate().map(|(id, conversation)| self.converse(id, conversation));
         join_all(all).await.into_iter().flatten().collect()
     }
 
@@ -47,10 +66,14 @@ impl Traffic<'_> {
         let (mut sent, mut random) = (Vec::new(), random.clone());
         for (number, send_time) in send_times.iter().enumerate() {
             sleep_until(self.began + *send_time).await;
-            // Hold the last message back, to check that the conversation still works after the faults.
             if number + 1 == send_times.len() {
-                self.faults_over.wait().await;
+                self.flowing.update(|count| count - 1);
+                if id < HELD_BACK {
+                    self.faults_over.wait().await;
+                }
             }
+            self.progress.take_room().await;
+            let _posting = self.posts.acquire().await;
             let text = format!("{id}/{number}");
             let body =
                 json!({"id": number.to_string(), "conversation": id.to_string(), "text": text}).to_string();
@@ -72,12 +95,10 @@ impl Traffic<'_> {
         random: &mut fastrand::Rng,
     ) -> Vec<Option<u16>> {
         let mut answers = Vec::new();
-        until(&format!("an acknowledgement of {body}"), async || {
+        persist(&format!("an acknowledgement of {body}"), async || {
             let status = self.post(random.usize(..NODES), connection, body).await;
             answers.push(status);
-            if status != Some(200) {
-                sleep(RETRY_AFTER).await;
-            }
+
             status == Some(200)
         })
         .await;

@@ -9,8 +9,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-use std::any::Any;
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};

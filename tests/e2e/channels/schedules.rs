@@ -36,11 +36,15 @@ async fn a_good_one_shows_its_next_runs_and_a_bad_one_is_refused_with_its_cause(
         add(&["--cron", "30 8 * * *", "--timezone", "Asia/Tokyo", "--connection", "main", "--to", "-70"])
             .await;
     assert_eq!(added.stdout.matches("T08:30:00+09:00").count(), 3, "{added:?}");
-    assert_eq!(gateway.home.json(&["schedule", "list"]).await[0]["agent"], "clerk");
+    let listed = async |field: &str| gateway.home.json(&["schedule", "list"]).await[0][field].clone();
+    assert_eq!([listed("agent").await, listed("conversation").await], [json!("clerk"), json!(null)]);
 
     assert_contains(&gateway.home.ok(&["schedule", "run", "daily"]).await, &["once a gateway serves"]);
     let _server = gateway.home.serve().await;
     assert_eq!(gateway.delivered(1).await[0], "-70: re: Pay ${5}");
+    assert_eq!(listed("conversation").await, "main:-70");
+    gateway.home.ok(&["schedule", "add", "daily", "--connection", ""]).await;
+    assert_eq!([listed("connection").await, listed("to").await], [json!(null), json!(null)]);
     gateway.home.ok(&["schedule", "remove", "daily"]).await;
     assert_eq!(gateway.home.json(&["schedule", "list"]).await, json!([]));
 }

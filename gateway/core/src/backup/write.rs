@@ -3,8 +3,7 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, ErrorKind, Seek, Write},
-    os::unix::fs::MetadataExt,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
     path::Path,
     time::SystemTime,
 };
@@ -17,12 +16,11 @@ use tempfile::{NamedTempFile, TempDir};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{FILES, FORMAT, LABEL, Label, STORE};
-use crate::base::text::clip;
 use crate::{
     base::{
         config::{Home, Part, store_settings},
         error::{Error, IoContext, Result},
-        text::timestamp,
+        text::{clip, timestamp},
     },
     cluster::open_store,
     store::AuditEntry,

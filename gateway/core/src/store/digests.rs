@@ -14,7 +14,7 @@ impl Store {
     pub async fn digest_levels(&self, digests: &[&str]) -> Result<HashMap<String, Classification>> {
         let mut levels = HashMap::new();
         for digests in digests.chunks(DIGESTS_PER_QUERY) {
-            let parameters = Vec::from_iter((1..=digests.len()).map(|index| format!("${index}"))).join(", ");
+            let parameters = sql::parameters(0..digests.len());
             let query = format!("SELECT digest, taint FROM digests WHERE digest IN ({parameters})");
             let query = digests.iter().fold(sql::query_as(query), |query, digest| query.bind(*digest));
             let rows: Vec<(String, i64)> = query.fetch_all(&self.readers()).await?;

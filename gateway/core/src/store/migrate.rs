@@ -1,7 +1,7 @@
 //! Schema migrations. The schema's version is the same number in SQLite and in PostgreSQL.
 
+use super::{Transaction, sql};
 use crate::base::error::{Error, Result};
-use crate::store::{Transaction, sql};
 
 /// Each entry is a version and the SQL that upgrades to it from the one before. A released one never changes.
 pub type Migrations = &'static [(i64, &'static str)];

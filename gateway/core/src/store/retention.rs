@@ -101,8 +101,8 @@ impl Store {
             let is_last = keys.len() < BATCH;
             keys.dedup();
             for keys in keys.chunks(step) {
-                let (numbers, began) = (values.len() + 1..=values.len() + keys.len(), Instant::now());
-                let parameters = Vec::from_iter(numbers.map(|number| format!("${number}"))).join(", ");
+                let (parameters, began) =
+                    (sql::parameters(values.len()..values.len() + keys.len()), Instant::now());
                 // A row may have been used meanwhile. `CASE` keeps the planner from searching by the condition.
                 let delete = format!(
                     "DELETE FROM {table} WHERE {key} IN ({parameters}) AND CASE WHEN {condition} THEN 1 END = 1"

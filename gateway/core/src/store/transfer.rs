@@ -162,8 +162,9 @@ impl Table {
             return Ok(());
         }
         let width = self.numbers.len() + self.texts.len() + self.blobs.len();
-        let parameters = Vec::from_iter((1..=rows.len() * width).map(|index| format!("${index}")));
-        let values = Vec::from_iter(parameters.chunks(width).map(|row| format!("({})", row.join(", "))));
+        let values =
+            (0..rows.len()).map(|row| format!("({})", sql::parameters(row * width..(row + 1) * width)));
+        let values = Vec::from_iter(values);
         let insert = format!("INSERT INTO {} ({}) VALUES {}", self.name, self.columns(), values.join(", "));
         let mut insert = sql::query(insert);
         for Row(numbers, texts, blobs) in rows {

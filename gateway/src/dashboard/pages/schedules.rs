@@ -7,6 +7,7 @@ use gateway_core::{
         agents,
         channels::schedules::{self, ScheduleView},
     },
+    store::NO_CONNECTION,
 };
 
 use crate::dashboard::{
@@ -19,7 +20,7 @@ use crate::dashboard::{
 #[template(path = "pages/schedules.html")]
 pub struct Schedules {
     /// Each with the address of its conversation.
-    schedules: Vec<(ScheduleView, String, [Form; 2])>,
+    schedules: Vec<(ScheduleView, Option<String>, [Form; 2])>,
     add: Form,
 }
 
@@ -28,21 +29,19 @@ impl Page for Schedules {
 
     async fn show(visit: &Visit) -> Result<Content> {
         let with_forms = |it: ScheduleView| {
-            let id = it
-                .connection
-                .as_ref()
-                .zip(it.to.as_ref())
-                .map_or(format!("schedule/{}", it.name), |(connection, to)| format!("{connection}:{to}"));
+            let conversation = it.conversation.as_ref().map(|id| page_of("conversations", id.to_string()));
             let forms = [
                 visit.form("run", &it.name, "Run now").with([Field::hidden("key", [uuid::Uuid::new_v4()])]),
                 visit.form("remove", &it.name, "Remove").dangerous(),
             ];
-            (it, page_of("conversations", id), forms)
+            (it, conversation, forms)
         };
         let (agents, config) = (visit.read(agents::List {}).await?, visit.gateway.settings.get());
         let or_else = |label: &str, names: Vec<&String>| {
             Vec::from_iter([Choice::new("", label)].into_iter().chain(names.into_iter().map(Choice::from)))
         };
+        let mut connections = or_else("As it is, or none if it is new", config.connections.keys().collect());
+        connections.push(Choice::new(NO_CONNECTION, "None"));
         let add = visit.form("add", "", "Save schedule").primary().with([
             Field::line("name", "Name")
                 .hint("For an existing one, fill in only what changes.")
@@ -57,8 +56,7 @@ impl Page for Schedules {
                 agents.iter().map(|it| &it.name).collect(),
             )),
             Field::line("text", "What the agent is sent").area(),
-            Field::line("connection", "Answer on")
-                .select(or_else("As it is, or none if it is new", config.connections.keys().collect())),
+            Field::line("connection", "Answer on").select(connections),
             Field::line("to", "Chat").hint("The conversation on that connection"),
         ]);
         Content::new(
@@ -81,6 +79,8 @@ impl Page for Schedules {
                 let [every, cron, at, timezone, agent, text, connection, to] =
                     ["every", "cron", "at", "timezone", "agent", "text", "connection", "to"]
                         .map(|key| submitted.given(key));
+                let connection =
+                    connection.map(|name| if name == NO_CONNECTION { String::new() } else { name });
                 visit
                     .perform(schedules::Add { name, every, cron, at, timezone, agent, text, connection, to })
                     .await?

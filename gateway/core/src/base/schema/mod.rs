@@ -12,8 +12,6 @@ mod repair;
 #[cfg(test)]
 mod tests;
 
-use gateway_protocol::messages::Object;
-use jsonschema::{Draft, Validator};
 use serde_json::Value;
 
 use super::secrets::hash_of;
@@ -39,12 +37,6 @@ const HOLD_ONE_SCHEMA: [&str; 11] = [
     "else",
     "contentSchema",
 ];
-
-/// Compiles a normalised schema. `format` is not validated.
-pub fn validator(schema: &Object) -> Result<Validator, String> {
-    let options = jsonschema::options().with_draft(Draft::Draft202012).should_validate_formats(false);
-    options.build(&schema.clone().into()).map_err(|fault| fault.to_string())
-}
 
 /// What the `$ref` of a normalised schema points to.
 pub fn resolve_ref<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {

@@ -18,7 +18,7 @@ const IN_FRAGMENT: &AsciiSet =
 /// Returns a warning for each constraint that had to be dropped, and so is not validated.
 pub fn normalise(schema: &mut Object) -> Vec<String> {
     rewrite(schema, |pattern| {
-        super::validator(&Object::from_iter([("pattern".into(), pattern.into())])).is_ok()
+        super::Checker::new(&Object::from_iter([("pattern".into(), pattern.into())])).is_ok()
     })
 }
 

@@ -99,5 +99,5 @@ fn references_follow_what_has_moved_and_data_is_left_alone() {
         assert_eq!(normalise(&mut schema), [""; 0]);
         assert_eq!(schema, expected);
     }
-    assert!(!validator(&schema).unwrap().is_valid(&json!({"definitions": "a"})));
+    assert!(matches!(Checker::new(&schema).unwrap().check(&json!({"definitions": "a"})), Verdict::Unfit(_)));
 }

@@ -42,6 +42,7 @@ use crate::{
     base::{
         config::{Config, Connection, Settings},
         error::{Error, ErrorKind, Result},
+        tally::Tally,
     },
     store::{
         Conversation, EntryChange, EntryOutcome, InboxFile, Mailbox, NewMessage, QueuedMessage, Retention,
@@ -165,7 +166,7 @@ impl Messaging {
     }
 
     /// For turns and for deliveries, how often each connection has had to wait for a place.
-    pub fn waits(&self) -> [(&'static str, &crate::base::tally::Tally); 2] {
+    pub fn waits(&self) -> [(&'static str, &Tally); 2] {
         [("turns", &self.workers.turns.waits), ("deliveries", &self.workers.deliveries.waits)]
     }
 

@@ -14,7 +14,7 @@ use crate::{
         text::did_you_mean,
     },
     ops::{Done, Operation, remove_entry, set_given},
-    store::AuditEntry,
+    store::{AuditEntry, Conversation, ConversationId, NO_CONNECTION},
 };
 
 const SHOWN_RUNS: usize = 3;
@@ -27,6 +27,8 @@ pub struct ScheduleView {
     pub text: String,
     pub connection: Option<String>,
     pub to: Option<String>,
+    /// Where its runs are, once there is something to read.
+    pub conversation: Option<ConversationId>,
     /// In its time zone. The first may be past, if no server has been running.
     pub next_runs: Vec<String>,
 }
@@ -41,7 +43,8 @@ impl Operation for List {
     async fn run(self, gateway: &Gateway) -> Result<Self::Reply> {
         let (config, now) = (gateway.settings.get(), SystemTime::now());
         let due_times = gateway.messaging.due_times(&config).await?;
-        let views = config.schedules.iter().map(|(name, schedule)| {
+        let mut views = Vec::new();
+        for (name, schedule) in &config.schedules {
             let zone = schedule.zone(&config);
             let runs = std::iter::successors(due_times[name], |due| {
                 schedule.timing.next(*due, now.max(*due), &zone)
@@ -56,7 +59,12 @@ impl Operation for List {
                 )
             };
             let (connection, to) = schedule.recipient.clone().unzip();
-            ScheduleView {
+            let conversation = ConversationId::from(&Conversation {
+                connection: connection.clone().unwrap_or(NO_CONNECTION.into()),
+                id: to.clone().unwrap_or(name.clone()),
+            });
+            let has_begun = gateway.store.has_conversation(&conversation.session_key()).await?;
+            views.push(ScheduleView {
                 name: name.clone(),
                 timing: schedule.describe(&config),
                 agent: config
@@ -66,10 +74,11 @@ impl Operation for List {
                 text: schedule.text.clone(),
                 connection,
                 to,
+                conversation: has_begun.then_some(conversation),
                 next_runs: runs.take(SHOWN_RUNS).filter_map(local).collect(),
-            }
-        });
-        Ok(views.collect())
+            });
+        }
+        Ok(views)
     }
 }
 
@@ -96,7 +105,7 @@ pub struct Add {
     /// What the agent is sent
     #[arg(long)]
     pub text: Option<String>,
-    /// Where the answer goes
+    /// Where the answer goes; '' for nowhere
     #[arg(long)]
     pub connection: Option<String>,
     /// The conversation on that connection
@@ -152,7 +161,11 @@ impl Operation for Add {
                     .filter(|(_, value)| value.is_none())
                     .for_each(|(key, _)| _ = editor.remove(&table, key));
             }
-            set_given(editor, &table, &[&timings[..], &others].concat())
+            set_given(editor, &table, &[&timings[..], &others].concat())?;
+            if connection.as_deref() == Some("") {
+                ["connection", "to"].into_iter().for_each(|key| _ = editor.remove(&table, key));
+            }
+            Ok(())
         });
         edit.await?;
         let saved = List {}.run(gateway).await?.into_iter().find(|view| view.name == name);

@@ -3,10 +3,10 @@ use std::slice;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::dispatch::Endpoint;
 use crate::{
     app::Gateway,
     base::error::Result,
+    engine::dispatch::Endpoint,
     ops::{Done, Operation},
     package::Kind,
     plugins::state::State,

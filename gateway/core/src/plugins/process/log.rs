@@ -7,7 +7,6 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use crate::base::tally::Tally;
 use gateway_protocol::messages::{LogLevel, Object};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
@@ -18,6 +17,7 @@ use super::refusals::{Refusal, Refusals};
 use crate::base::{
     secrets::{self, HeldSecrets},
     sensitive::SensitiveTexts,
+    tally::Tally,
     text::{clip, printable},
 };
 

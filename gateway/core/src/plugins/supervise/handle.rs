@@ -7,11 +7,17 @@ use gateway_protocol::messages::Capabilities;
 use tokio::sync::watch;
 
 use super::{host::Services, supervisor::Supervisor};
-use crate::{base::config::CallLimits, plugins::state::Lanes};
 use crate::{
-    base::error::{Error, Result},
+    base::{
+        config::CallLimits,
+        error::{Error, Result},
+    },
     package::Source,
-    plugins::{prepare::Recipe, registry::KnownCapabilities, state::Plugin},
+    plugins::{
+        prepare::Recipe,
+        registry::KnownCapabilities,
+        state::{Lanes, Plugin},
+    },
 };
 
 /// The host's handle on one supervisor, which ends when this is dropped.

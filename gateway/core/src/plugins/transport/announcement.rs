@@ -97,7 +97,7 @@ fn prepare(tool: &mut ToolSpec) -> Result<Option<String>> {
     let losses = schema::normalise(input_schema);
     secrets::hide_in_schema(input_schema);
     input_schema.entry("type").or_insert("object".into());
-    schema::validator(input_schema).map_err(|fault| {
+    schema::Checker::new(input_schema).map_err(|fault| {
         Error::invalid(format!("the `input_schema` of tool `{name}` is not a JSON Schema: {fault}"))
     })?;
     let warning =

@@ -6,8 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{NewMessage, Store, from_json, insert, now, to_json};
-use crate::base::error::Result;
-use crate::store::sql;
+use crate::{base::error::Result, store::sql};
 
 const PREFIX: &str = "alert/";
 

@@ -5,8 +5,10 @@ use std::time::SystemTime;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Conversation, QueuedMessage, Store, now, to_json, to_millis};
-use crate::store::sql;
-use crate::{base::error::Result, store::transcript::EntryChange};
+use crate::{
+    base::error::Result,
+    store::{EntryChange, sql},
+};
 
 impl Store {
     /// Up to `limit` of the messages that wait behind `first`, in order, stopping before an unreadable one.

@@ -3,8 +3,10 @@
 use bytes::Bytes;
 
 use super::NewMessage;
-use crate::store::{Transaction, sql};
-use crate::{base::error::Result, store::Store};
+use crate::{
+    base::error::Result,
+    store::{Store, Transaction, sql},
+};
 
 /// It is committed together with its message, and not at all if that is a repeat.
 pub struct InboxFile {

@@ -6,8 +6,7 @@
 use serde::Serialize;
 
 use super::{Conversation, Store, now, to_json, without_nul};
-use crate::base::error::Result;
-use crate::store::sql;
+use crate::{base::error::Result, store::sql};
 
 impl Store {
     pub async fn save_receipt(

@@ -3,8 +3,7 @@
 use std::fmt::Display;
 
 use super::{Conversation, Mailbox, Store};
-use crate::base::error::Result;
-use crate::store::sql;
+use crate::{base::error::Result, store::sql};
 
 /// SQLite lets any column hold any bytes, so the names are read as bytes. The last column is 1 if the types are right.
 const SQLITE_ADDRESSES: &str = "SELECT id, mailbox, CAST(connection AS BLOB), CAST(conversation AS BLOB),

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::EXTEND_IDLE_TIMEOUT;
-use crate::store::sql;
-use crate::{base::error::Result, store::Store};
+use crate::{
+    base::error::Result,
+    store::{Store, sql},
+};
 
 pub struct Manifest {
     /// Tells this database from any other.

@@ -4,7 +4,7 @@
 
 mod value;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 pub use self::value::{FromRow, FromValue, Row, Value};
 use crate::base::error::{Error, Result};
@@ -53,6 +53,11 @@ pub fn query_scalar<T: FromValue>(sql: impl Into<Cow<'static, str>>) -> Query<T>
 
 pub fn script(sql: &'static str) -> Query<Row> {
     Query { statement: Statement { sql: sql.into(), is_script: true, ..Statement::default() }, read: Ok }
+}
+
+/// A list such as `$2, $3`, for the values at these positions from zero.
+pub fn parameters(positions: Range<usize>) -> String {
+    Vec::from_iter(positions.map(|position| format!("${}", position + 1))).join(", ")
 }
 
 impl<T> Query<T> {

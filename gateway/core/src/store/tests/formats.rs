@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::store::sql;
-use crate::store::transfer::TABLES;
+use crate::store::{sql, transfer::TABLES};
 
 on_both![
     a_newer_format_is_refused,

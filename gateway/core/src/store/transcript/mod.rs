@@ -15,9 +15,8 @@ pub use self::{
     pauses::PausedBy,
     search::{Listed, Search},
 };
-use super::{Person, Store, from_millis, now, without_nul};
+use super::{Person, Store, Transaction, from_millis, now, sql, without_nul};
 use crate::base::{error::Result, text::clip};
-use crate::store::{Transaction, sql};
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
