@@ -48,6 +48,7 @@ pub struct TestHost {
     link: Option<Link>,
     data_dir: PathBuf,
     person: String,
+    erases: bool,
 }
 
 impl TestHost {
@@ -55,7 +56,7 @@ impl TestHost {
     pub fn new() -> Self {
         let data_dir =
             env::temp_dir().join(format!("gateway-test-host-{:x}", RandomState::new().hash_one(())));
-        Self { answers: Arc::default(), link: None, data_dir, person: "operator".into() }
+        Self { answers: Arc::default(), link: None, data_dir, person: "operator".into(), erases: false }
     }
 
     /// Starts a plugin that you would otherwise [`run`](Plugin::run). `config` is an object.
@@ -81,7 +82,7 @@ impl TestHost {
             "config": config,
             "data_dir": self.data_dir.to_string_lossy(),
         });
-        self.request("initialize", handshake).await?;
+        self.erases = self.request("initialize", handshake).await?["capabilities"]["erases"] == true;
         Ok(self)
     }
 
@@ -123,6 +124,18 @@ impl TestHost {
     /// Asks a policy about a call of `tool`, which is both its full name and its short one.
     pub async fn check_policy(&self, name: &str, tool: &str, args: Value) -> Result<Verdict> {
         self.read("policy/check", json!({"name": name, "tool": tool, "short_name": tool, "args": args})).await
+    }
+
+    /// Deletes the keys and files whose names hold `person`, as the gateway would, and then runs any `on_erase` handler.
+    pub async fn erase(&self, person: Option<&str>, sessions: &[&str]) -> Result<()> {
+        if let Some(person) = person {
+            self.storage().retain(|key, _| !key.contains(person));
+            delete_named(&self.data_dir, person)?;
+        }
+        if self.erases {
+            self.request("data/erase", json!({"person": person, "sessions": sessions})).await?;
+        }
+        Ok(())
     }
 
     /// Sends any request of the protocol, with a plain `ctx` unless `params` has one, and gives its result.
@@ -178,4 +191,17 @@ impl Drop for TestHost {
     fn drop(&mut self) {
         _ = fs::remove_dir_all(&self.data_dir);
     }
+}
+
+fn delete_named(folder: &Path, person: &str) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        match (entry.file_name().to_string_lossy().contains(person), entry.file_type()?.is_dir()) {
+            (true, true) => fs::remove_dir_all(entry.path())?,
+            (true, false) => fs::remove_file(entry.path())?,
+            (false, true) => delete_named(&entry.path(), person)?,
+            (false, false) => {}
+        }
+    }
+    Ok(())
 }

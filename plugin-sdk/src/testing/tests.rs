@@ -151,3 +151,20 @@ async fn slots_see_audio_and_models_and_hand_attachments_back_unchanged() -> Res
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn erasing_deletes_what_is_named_for_the_person_and_runs_any_handler() -> Result<()> {
+    let forgetful = Plugin::new()
+        .on_erase(|erasure, host| async move { host.storage().delete(&erasure.sessions[0]).await });
+    for (plugin, left) in [(forgetful, json!({"bob": 1})), (Plugin::new(), json!({"bob": 1, "chat": 1}))] {
+        let host = TestHost::new().start(plugin, json!({})).await?;
+        host.storage().extend(["notes/ann", "bob", "chat"].map(|key| (key.into(), json!(1))));
+        let files = ["notes/ann.txt", "notes/bob.txt"].map(|name| host.data_dir().join(name));
+        fs::create_dir(host.data_dir().join("notes"))?;
+        files.iter().try_for_each(|file| fs::write(file, ""))?;
+        host.erase(Some("ann"), &["chat"]).await?;
+        assert_eq!(json!(*host.storage()), left);
+        assert_eq!(files.map(|file| file.exists()), [false, true]);
+    }
+    Ok(())
+}

@@ -77,7 +77,7 @@ async fn the_agent_hands_over_and_the_operator_is_alerted(gateway: TestGateway, 
     let delivered = json!(gateway.delivered(4).await).to_string();
     assert_contains(
         &delivered,
-        &["a: A person has been alerted", "conversation show main:a", "conversation show main:b"],
+        &["a: The conversation waits for a person", "conversation show main:a", "conversation show main:b"],
     );
     let transcript = settled(&gateway.home, "main:a").await.join("\n");
     assert_contains(

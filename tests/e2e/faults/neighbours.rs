@@ -66,6 +66,10 @@ async fn a_plugin_whose_data_folder_outgrows_its_limit_runs_again_only_once_ther
     assert_contains(&info["last_exit"].to_string(), &["in its data folder", "`plugins.hoard.disk`"]);
     assert_eq!(info["shares_reached"], json!({"disk": 1}));
 
+    server.stop().await;
+    let server = gateway.home.serve().await;
+    server.wait_for_log("raise that, or delete files in").await;
+
     std::fs::remove_file(gateway.home.path("data/hoard/big")).unwrap();
     until("it to run", async || server.call("fill", json!({"size": 1})).await.status == 200).await;
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::{
+    attachments::AttachmentMemory,
     context::Caller,
     dispatch::{
         AlertQueue, Builtins, Channels, Hooks, ModelRouter, Observers, OutboxHandle, Providers, Routes, Slots,
@@ -30,6 +31,7 @@ pub struct Engine {
     pub store: Store,
     pub host: Arc<Host>,
     pub sessions: Sessions,
+    pub attachment_memory: AttachmentMemory,
     pub tracer: Arc<Tracer>,
     pub alerts: Arc<AlertQueue>,
     pub outbox: Arc<OutboxHandle>,
@@ -90,6 +92,7 @@ impl Engine {
             });
             Self {
                 sessions: Sessions::new(store.clone()),
+                attachment_memory: AttachmentMemory::default(),
                 slots: Slots(providers.clone()),
                 routes: Routes(providers.clone()),
                 observers: Observers::new(providers.clone()),

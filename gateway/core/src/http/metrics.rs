@@ -22,7 +22,7 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> Result<impl IntoResp
     for (share, waits) in gateway.messaging.waits() {
         for (connection, count) in waits.counts() {
             let named =
-                Opts::new("gateway_connection_share_reached_total", "How often it waited for a place.");
+                Opts::new("gateway_connection_share_reached_total", "How often it waited for its share.");
             let named = named.const_label("connection", connection).const_label("share", share);
             scrape.counter(named, count as f64).map_err(Error::internal)?;
         }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Store, TOKENS, from_millis, mail::UNFINISHED_TURNS, now, sql, sql::Value};
+use super::{Backend, Store, TOKENS, from_millis, mail::UNFINISHED_TURNS, now, sql, sql::Value};
 use crate::base::{error::Result, text::timestamp};
 
 /// Pruning is hourly, so a longer gap than this is a jump of the clock, or a time with no gateway running.
@@ -72,7 +72,7 @@ impl Store {
             AND session NOT IN (SELECT 'connection/' || connection || ':' || conversation FROM pauses)";
         let earliest = messages.min(sessions).min(audit).min(attachments).min(usage);
         for (rows, condition, before) in [
-            (Rows("mail", "id", 100), "state = 'done' AND finished_at < $1", messages),
+            (Rows("mail", "id", 50), "state = 'done' AND finished_at < $1", messages),
             (Rows("audit", "id", 20), "at < $1", audit),
             (Rows("attachments", "id", 2), "sent_at < $1", attachments),
             // A client may keep a classified conversation for ever.
@@ -108,7 +108,11 @@ impl Store {
                     "DELETE FROM {table} WHERE {key} IN ({parameters}) AND CASE WHEN {condition} THEN 1 END = 1"
                 );
                 sql::query(delete).bind_all([&values, keys].concat()).execute(&self.writer()).await?;
-                tokio::time::sleep(began.elapsed()).await;
+                let took = began.elapsed();
+                if let Backend::Sqlite(sqlite) = &self.backend {
+                    sqlite.checkpoint().await?;
+                }
+                tokio::time::sleep(took).await;
             }
             if is_last {
                 return Ok(());

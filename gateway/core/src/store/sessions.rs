@@ -27,21 +27,18 @@ impl Store {
         max_bytes: usize,
     ) -> Result<Vec<ChatMessage>> {
         let bodies: Vec<String> = sql::query_scalar(
-            "SELECT body FROM (
-                 SELECT id, body, SUM(OCTET_LENGTH(body)) OVER (ORDER BY id DESC) AS bytes FROM (
-                     SELECT id, body FROM messages WHERE session = $1 AND agent = $2 AND is_compacted = 0 AND turn <> $3
-                     ORDER BY id DESC LIMIT $4
-                 ) AS latest
-             ) AS sized WHERE bytes <= $5 ORDER BY id",
+            "SELECT body FROM messages WHERE session = $1 AND agent = $2 AND is_compacted = 0 AND turn <> $3
+             ORDER BY id DESC LIMIT $4",
         )
         .bind(thread.session)
         .bind(thread.agent)
         .bind(thread.turn)
         .bind(i64::from(count))
-        .bind(i64::try_from(max_bytes).unwrap_or(i64::MAX))
-        .inline().fetch_all(&self.readers())
+        .up_to_bytes(max_bytes)
+        .inline()
+        .fetch_all(&self.readers())
         .await?;
-        bodies.iter().map(|body| from_json(body)).collect()
+        bodies.iter().rev().map(|body| from_json(body)).collect()
     }
 
     /// What this turn stored before it was interrupted.
@@ -67,14 +64,20 @@ impl Store {
         insert(transaction, thread, messages).await
     }
 
-    pub async fn replacements(&self, session: &str) -> Result<Vec<Replacement>> {
-        let rows: Vec<(String, String)> =
-            sql::query_as("SELECT fake, original FROM replacements WHERE session = $1 ORDER BY id")
-                .bind(session)
-                .inline()
-                .fetch_all(&self.readers())
-                .await?;
-        Ok(rows.into_iter().map(|(fake, real)| Replacement { fake, real }).collect())
+    pub async fn taint_and_replacements(&self, session: &str) -> Result<(Classification, Vec<Replacement>)> {
+        let query = sql::query_as(
+            "SELECT taint, fake, original FROM sessions LEFT JOIN replacements ON session = key
+             WHERE key = $1 ORDER BY id",
+        );
+        let rows: Vec<(i64, Option<String>, Option<String>)> =
+            query.bind(session).inline().fetch_all(&self.readers()).await?;
+        let taint = level_of(rows.first().map(|(taint, ..)| *taint));
+        Ok((
+            taint,
+            rows.into_iter()
+                .filter_map(|(_, fake, real)| Some(Replacement { fake: fake?, real: real? }))
+                .collect(),
+        ))
     }
 
     pub async fn add_replacements(&self, session: &str, replacements: &[Replacement]) -> Result<()> {
@@ -95,11 +98,6 @@ impl Store {
             }
         }
         transaction.commit().await
-    }
-
-    pub async fn taint(&self, session: &str) -> Result<Classification> {
-        let query = sql::query_scalar("SELECT taint FROM sessions WHERE key = $1").bind(session);
-        Ok(level_of(query.inline().fetch_optional(&self.readers()).await?))
     }
 
     pub async fn raise_taint(&self, session: &str, level: Classification) -> Result<()> {

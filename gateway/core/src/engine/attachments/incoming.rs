@@ -1,16 +1,13 @@
 //! A file that a user has sent, until its turn takes it in.
 
-use std::{collections::BTreeMap, fs::File, io::Write, os::unix::fs::FileExt, sync::Arc};
+use std::{fs::File, io::Write, os::unix::fs::FileExt, sync::Arc};
 
 use bytes::Bytes;
 use gateway_protocol::messages::{ChannelFetch, InboundAttachment};
-use parking_lot::Mutex;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    task::spawn_blocking,
-};
+use tokio::{sync::OwnedSemaphorePermit, task::spawn_blocking};
 
 use crate::{
     base::{
@@ -24,10 +21,6 @@ use crate::{
 };
 
 const MAX_NAME_BYTES: usize = 200;
-/// How much one connection's turns may have loaded at once. Each has its own share, as its downloads may hang.
-const SHARE_KIB: usize = 32 << 10;
-
-static SHARES: Mutex<BTreeMap<String, Arc<Semaphore>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct IncomingFile {
@@ -114,18 +107,13 @@ impl IncomingFile {
     ) -> Result<Option<(Bytes, OwnedSemaphorePermit)>> {
         let connection = caller.identity.principal.conversation().map_or("", |it| &it.connection);
         let max_bytes = engine.settings.get().limits.agents.attachment.0;
-        let share = SHARES
-            .lock()
-            .entry(connection.into())
-            .or_insert_with(|| Semaphore::new(SHARE_KIB).into())
-            .clone();
-        let kib = |bytes: usize| bytes.div_ceil(1024).min(SHARE_KIB);
+
         let most = match self.location {
             Location::Channel(_) => max_bytes,
             Location::Inbox(_) | Location::Temporary(_) => self.size.unwrap_or(0) as usize,
             Location::Refused => 0,
         };
-        let mut memory = share.acquire_many_owned(kib(most) as u32).await.map_err(Error::internal)?;
+        let mut memory = engine.attachment_memory.take(connection, most).await;
         let data = match &self.location {
             Location::Refused => None,
             Location::Inbox(id) => Some(
@@ -144,7 +132,7 @@ impl IncomingFile {
             Location::Channel(source) => fetch(source, connection, max_bytes, engine).await?,
         };
         let data = data.filter(|data: &Bytes| data.len() <= max_bytes);
-        drop(memory.split(kib(most).saturating_sub(kib(data.as_ref().map_or(0, Bytes::len)))));
+        super::memory::shrink(&mut memory, data.as_ref().map_or(0, Bytes::len));
         Ok(data.map(|data| (data, memory)))
     }
 }

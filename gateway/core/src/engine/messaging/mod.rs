@@ -165,9 +165,13 @@ impl Messaging {
         }
     }
 
-    /// For turns and for deliveries, how often each connection has had to wait for a place.
-    pub fn waits(&self) -> [(&'static str, &Tally); 2] {
-        [("turns", &self.workers.turns.waits), ("deliveries", &self.workers.deliveries.waits)]
+    /// For each share, how often each connection has had to wait for it.
+    pub fn waits(&self) -> [(&'static str, &Tally); 3] {
+        [
+            ("turns", &self.workers.turns.waits),
+            ("deliveries", &self.workers.deliveries.waits),
+            ("attachments", &self.engine.attachment_memory.waits),
+        ]
     }
 
     pub fn delivery_failure(&self, name: &str, connection: &Connection) -> Option<String> {

@@ -219,9 +219,8 @@ impl Session {
         let mut last_refresh = self.last_refresh.lock().await;
         if *last_refresh <= stale {
             let number = self.refreshes_begun.fetch_add(1, SeqCst) + 1;
-            let load =
-                async { Ok((self.store.replacements(&self.key).await?, self.store.taint(&self.key).await?)) };
-            let (replacements, taint) = self.store.while_connected(load).await?;
+            let (taint, replacements) =
+                self.store.while_connected(self.store.taint_and_replacements(&self.key)).await?;
             if replacements != self.redactions().entries() {
                 self.redactions.store(Arc::new(Redactions::new(replacements)));
             }

@@ -56,24 +56,19 @@ impl<'a> Command<'a> {
 
     /// Offers the text of an `/inline` to the session's turn, if one is under way.
     pub async fn offer(self, receipt: Receipt, engine: &Engine, caller: &Caller) -> Result<()> {
-        self.intercept(engine, caller).await?;
+        intercept(&self.verb.to_string(), self.args, engine, caller).await?;
         if let Some(turn) = caller.scope.session.as_ref().and_then(|session| session.active_turn()) {
             let (principal, person) = (caller.identity.principal.clone(), caller.identity.person.clone());
             turn.offer(InlineMessage { text: self.args.into(), principal, person, receipt });
         }
         Ok(())
     }
+}
 
-    pub async fn intercept(self, engine: &Engine, caller: &Caller) -> Result<()> {
-        let caller = caller.with_unscreened(|| self.args.into());
-        engine
-            .providers
-            .tables_for(&[])
-            .await
-            .interceptors
-            .on_command(&self.verb.to_string(), self.args, &caller)
-            .await
-    }
+/// Lets the `command.execute.before` interceptors block a command.
+pub async fn intercept(name: &str, args: &str, engine: &Engine, caller: &Caller) -> Result<()> {
+    let tables = engine.providers.tables_for(&[]).await;
+    tables.interceptors.on_command(name, args, &caller.with_unscreened(|| args.into())).await
 }
 
 /// The word after a leading slash, and the rest.

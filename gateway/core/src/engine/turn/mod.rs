@@ -140,7 +140,7 @@ impl Turn<'_> {
         // too.
         let sessionless = caller.clone().with_session(None);
         if command.verb != Verb::Inline {
-            command.intercept(engine, &sessionless).await?;
+            commands::intercept(&command.verb.to_string(), command.args, engine, &sessionless).await?;
         }
         let reply = match command.verb {
             Verb::New => {

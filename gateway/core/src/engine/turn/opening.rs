@@ -3,7 +3,7 @@
 use gateway_protocol::messages::{ChatMessage, Role};
 
 use super::{
-    ClientHistory, Turn,
+    ClientHistory, Turn, commands,
     steps::{Steps, admit},
 };
 use crate::{
@@ -26,11 +26,8 @@ impl Turn<'_> {
     ) -> Result<bool> {
         let (engine, caller) = (self.engine, steps.caller);
         if is_command {
-            let (name, args) = super::commands::split(written).unwrap_or_default();
-            let interceptors = &engine.providers.tables_for(&[]).await.interceptors;
-            interceptors
-                .on_command(&name.to_lowercase(), args, &caller.with_unscreened(|| args.into()))
-                .await?;
+            let (name, args) = commands::split(written).unwrap_or_default();
+            commands::intercept(&name.to_lowercase(), args, engine, caller).await?;
         } else {
             // Transcribing and redacting may cost money too.
             engine.models.budgets.check(caller).await?;

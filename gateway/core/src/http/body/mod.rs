@@ -27,7 +27,7 @@ use crate::base::{
 /// would never see the response.
 const DISCARD_FOR: Duration = Duration::from_secs(5);
 /// Parsing more than this takes long enough for other requests to notice.
-const MAX_INLINE_BYTES: usize = 64 << 10;
+pub const MAX_INLINE_BYTES: usize = 64 << 10;
 
 /// A request body of either axum or hyper.
 pub trait Body: HttpBody<Data = Bytes, Error: Display> + Unpin + Send + 'static {}

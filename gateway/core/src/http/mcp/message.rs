@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::{Value, json, value::RawValue};
 
 use super::Answer;
-use crate::base::text::clip;
+use crate::{base::text::clip, http::body::MAX_INLINE_BYTES};
 
 #[derive(Deserialize)]
 struct Envelope<'a> {
@@ -127,6 +127,16 @@ impl<'a> Message<'a> {
 }
 
 impl Params {
+    /// Large ones are parsed on another thread.
+    pub async fn read(params: Option<&RawValue>) -> Result<Self, ErrorData> {
+        let Some(large) = params.filter(|it| it.get().len() > MAX_INLINE_BYTES).map(RawValue::to_owned)
+        else {
+            return Self::parse(params);
+        };
+        let parsed = tokio::task::spawn_blocking(move || Self::parse(Some(&large))).await;
+        parsed.map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+    }
+
     pub fn parse(params: Option<&RawValue>) -> Result<Self, ErrorData> {
         let Some(params) = params.map(RawValue::get) else { return Ok(Self::default()) };
         let read =

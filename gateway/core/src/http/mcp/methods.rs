@@ -59,7 +59,7 @@ impl McpServer {
             }
             Err(refusal) => return refusal,
         };
-        let params = match Params::parse(params) {
+        let params = match Params::read(params).await {
             Ok(params) => params,
             Err(fault) => return Answer::Whole(StatusCode::OK, message::error(Some(id), &fault)),
         };

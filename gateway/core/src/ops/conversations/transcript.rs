@@ -123,8 +123,10 @@ impl Operation for Show {
     async fn run(self, gateway: &Gateway) -> Result<Transcript> {
         let (id, store) = (find(&self.id, gateway).await?, &gateway.store);
         let session = id.session_key();
-        let (redactions, last_reset) =
-            (Redactions::new(store.replacements(&session).await?), store.last_reset(&session).await?);
+        let (redactions, last_reset) = (
+            Redactions::new(store.taint_and_replacements(&session).await?.1),
+            store.last_reset(&session).await?,
+        );
         let mut messages = Vec::new();
         for entry in
             store.entries(&session, self.before.unwrap_or(i64::MAX), self.count.unwrap_or(u32::MAX)).await?

@@ -112,10 +112,8 @@ async fn config(gateway: &Gateway) -> Vec<Diagnosis> {
 }
 
 async fn store(gateway: &Gateway) -> Result<Vec<Diagnosis>> {
-    let (damage, dead) = (
-        gateway.store.integrity_errors().await?,
-        gateway.store.dead_letters(None, (0, u32::MAX)).await?.len(),
-    );
+    let (damage, counts) = (gateway.store.integrity_errors().await?, gateway.store.message_counts().await?);
+    let dead: i64 = counts.iter().filter(|it| it.state == "dead").map(|it| it.count).sum();
     let state = match damage.first() {
         None if gateway.store.is_shared() => Diagnosis::ok("store", "PostgreSQL answers"),
         None => Diagnosis::ok("store", "it is intact"),

@@ -84,10 +84,11 @@ impl Process {
         let launch = launch::plan(&version, person.as_deref(), &spawner.toolchain).await?;
         let folder = version.recipe.data(spawner.toolchain.settings.home(), person.as_deref());
         let disk = launch.limits.disk_bytes.map(|bytes| DiskShare { folder, bytes });
-        // Otherwise each restart could add to it.
-        if let Some(disk) = disk.as_ref().filter(|_| log.shares_reached.counts().contains_key("disk"))
+        // Otherwise a process that ends before it is measured could add to it at each start.
+        if let Some(disk) = &disk
             && disk.is_exceeded().await
         {
+            log.shares_reached.add("disk");
             let cause = ExceededLimit::Disk(disk.bytes).describe(&format!("plugins.{}", log.plugin));
             let remedy = format!("raise that, or delete files in {}", disk.folder.display());
             return Err(Error::new(ErrorKind::PluginUnavailable, format!("it {cause}; {remedy}")));

@@ -194,11 +194,15 @@ impl Store {
 
     /// Consumes a message that gets no reply, or a reply that has been delivered.
     pub async fn finish(&self, id: i64, change: &EntryChange) -> Result<()> {
-        let mut transaction = self.begin().await?;
         let finish = sql::query(
             "UPDATE mail SET state = 'done', body = '', finished_at = $2 WHERE id = $1 AND state = 'pending'",
         );
-        if finish.bind(id).bind(now()).inline().execute(&mut transaction).await? > 0 {
+        let finish = finish.bind(id).bind(now()).inline();
+        if *change == EntryChange::default() {
+            return finish.execute(&self.writer()).await.map(drop);
+        }
+        let mut transaction = self.begin().await?;
+        if finish.execute(&mut transaction).await? > 0 {
             change.apply(&mut transaction, id).await?;
         }
         transaction.commit().await

@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub async fn run<'c, E: PgExecutor<'c>>(executor: E, statement: Statement) -> Result<Output> {
+    let mut is_wanted = statement.row_filter();
     let mut results = match statement.is_script {
         true => executor.fetch_many(sqlx::raw_sql(AssertSqlSafe(statement.sql))),
         false => executor.fetch_many(query_of(statement)),
@@ -21,7 +22,7 @@ pub async fn run<'c, E: PgExecutor<'c>>(executor: E, statement: Statement) -> Re
     while let Some(result) = results.try_next().await? {
         match result {
             Either::Left(done) => output.changed += done.rows_affected(),
-            Either::Right(row) => output.rows.push(row_of(&row)?),
+            Either::Right(row) => output.rows.extend(Some(row_of(&row)?).filter(&mut is_wanted)),
         }
     }
     Ok(output)

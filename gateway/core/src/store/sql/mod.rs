@@ -30,6 +30,8 @@ pub struct Statement {
     pub is_script: bool,
     /// PostgreSQL plans it for these very values.
     pub is_planned_afresh: bool,
+    /// The rows end before the one that would take their size past this.
+    max_bytes: Option<usize>,
     is_inline: bool,
 }
 
@@ -82,6 +84,11 @@ impl<T> Query<T> {
         self
     }
 
+    pub fn up_to_bytes(mut self, max_bytes: usize) -> Self {
+        self.statement.max_bytes = Some(max_bytes);
+        self
+    }
+
     pub fn planned_afresh(mut self) -> Self {
         self.statement.is_planned_afresh = true;
         self
@@ -108,6 +115,17 @@ impl<T> Query<T> {
 }
 
 impl Statement {
+    /// Says of each next row whether it is still wanted.
+    pub fn row_filter(&self) -> impl FnMut(&Row) -> bool + use<> {
+        let (max_bytes, mut bytes) = (self.max_bytes, 0);
+        move |row| {
+            max_bytes.is_none_or(|max_bytes| {
+                bytes += row.size();
+                bytes <= max_bytes
+            })
+        }
+    }
+
     pub fn runs_inline(&self) -> bool {
         self.is_inline && self.values.iter().map(Value::size).sum::<usize>() <= MAX_INLINE_BYTES
     }

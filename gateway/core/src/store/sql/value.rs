@@ -40,6 +40,10 @@ impl Row {
         Self(values.into_iter())
     }
 
+    pub fn size(&self) -> usize {
+        self.0.as_slice().iter().map(Value::size).sum()
+    }
+
     pub fn take<T: FromValue>(&mut self) -> Result<T> {
         let value = self.0.next().and_then(T::from_value);
         value.ok_or_else(|| Error::internal("a column of a stored row has the wrong type"))

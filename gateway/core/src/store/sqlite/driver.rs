@@ -43,7 +43,11 @@ pub fn run(connection: &Connection, statement: &Statement) -> Result<Output> {
     if statement.is_script {
         connection.execute_batch(&statement.sql)?;
     } else {
+        let mut is_wanted = statement.row_filter();
         for_each_row(connection, statement, |row| {
+            if !is_wanted(&row) {
+                return ControlFlow::Break(());
+            }
             rows.push(row);
             ControlFlow::Continue(())
         })?;

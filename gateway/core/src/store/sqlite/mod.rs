@@ -65,6 +65,8 @@ pub const SEARCH_MEMORIES: &str = "SELECT memories.text, taint
 pub struct Sqlite {
     pub readers: Arc<Readers>,
     pub writer: Writer,
+    /// A checkpoint fails at once while another runs.
+    checkpointing: tokio::sync::Mutex<()>,
 }
 
 impl Sqlite {
@@ -74,8 +76,11 @@ impl Sqlite {
         if !path.exists() {
             OpenOptions::new().create(true).append(true).mode(0o600).open(path).cannot("create", path)?;
         }
-        let sqlite =
-            Self { readers: Readers::new(path.into()), writer: Writer::new(driver::connect(path)?)? };
+        let sqlite = Self {
+            readers: Readers::new(path.into()),
+            writer: Writer::new(driver::connect(path)?)?,
+            checkpointing: Default::default(),
+        };
         sqlite.writer.run_alone(|connection| connection.execute_batch(PRAGMAS)).await?;
         migrate(super::Transaction::Sqlite(sqlite.writer.begin().await?), migrations).await.map(|()| sqlite)
     }
@@ -90,8 +95,15 @@ impl Sqlite {
         self.writer.check(sql::script(PROBE).into()).await
     }
 
+    /// Moves the log into the file while others write. Otherwise a commit does that, and all writes wait for it.
+    pub async fn checkpoint(&self) -> Result<()> {
+        let _alone = self.checkpointing.lock().await;
+        self.readers.run(sql::query("PRAGMA wal_checkpoint(PASSIVE)").into()).await.map(drop)
+    }
+
     /// Writes the file afresh and empties its log. Other writes wait meanwhile.
     pub async fn rewrite(&self) -> Result<()> {
+        let _alone = self.checkpointing.lock().await;
         let is_log_in_use = self.writer.run_alone(|connection| {
             // The copy that `VACUUM` makes may not fit in memory.
             connection.pragma_update(None, "temp_store", "FILE")?;

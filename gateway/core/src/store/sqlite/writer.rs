@@ -39,6 +39,8 @@ struct Group {
     connection: Option<Connection>,
     /// The transactions that have ended, and wait for the commit.
     ended: Vec<oneshot::Sender<Result<()>>>,
+    /// One queued commit serves whatever has ended by its turn. More would cut the queue into small groups.
+    is_commit_queued: bool,
     has_failed: Arc<AtomicBool>,
 }
 
@@ -60,7 +62,12 @@ impl Writer {
         // SQLite would wait by sleeping, on the serving thread.
         connection.busy_timeout(Duration::ZERO)?;
         let has_failed = Arc::<AtomicBool>::default();
-        let group = Group { connection: Some(connection), ended: Vec::new(), has_failed: has_failed.clone() };
+        let group = Group {
+            connection: Some(connection),
+            ended: Vec::new(),
+            is_commit_queued: false,
+            has_failed: has_failed.clone(),
+        };
         Ok(Self { group: Arc::new(Mutex::new(group)), others: Arc::default(), has_failed })
     }
 
@@ -142,6 +149,7 @@ impl Writer {
 
     async fn commit_group(self) {
         let mut group = self.queue().await;
+        group.is_commit_queued = false;
         if !group.ended.is_empty() {
             tokio::task::spawn_blocking(move || group.commit());
         }
@@ -169,7 +177,7 @@ impl Transaction {
         savepoint.group.ended.push(ended);
         if self.is_ahead {
             tokio::task::spawn_blocking(move || savepoint.commit_group());
-        } else if savepoint.leave() == 1 {
+        } else if !savepoint.leave() {
             tokio::spawn(self.writer.commit_group());
         }
         committed.await.map_err(|_| super::closed())?
@@ -198,9 +206,9 @@ impl Savepoint {
         outcome
     }
 
-    /// Lets the next transaction begin, and returns how many wait for the commit.
-    fn leave(self) -> usize {
-        self.group.ended.len()
+    /// Lets the next transaction begin, and returns whether a commit was queued already.
+    fn leave(mut self) -> bool {
+        std::mem::replace(&mut self.group.is_commit_queued, true)
     }
 
     fn commit_group(mut self) {
@@ -291,5 +299,36 @@ mod tests {
         assert_eq!(stored().await, Vec::from_iter((2..30).step_by(3)));
         // No write lock is left behind.
         Store::open(&folder.path().join("gateway.db")).await.unwrap();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn groups_stay_large_after_commits_that_went_ahead() {
+        const WRITERS: usize = 50;
+        const ROUNDS: usize = 40;
+        let (writer, groups) = (Writer::new(Connection::open_in_memory().unwrap()).unwrap(), Cell::new(0));
+        let write = async |_| {
+            for round in 0..ROUNDS {
+                let transaction = writer.begin().await.unwrap();
+                let is_first = transaction.savepoint.as_ref().unwrap().group.ended.is_empty();
+                groups.update(|count| count + usize::from(is_first && round >= ROUNDS / 2));
+                transaction.commit().await.unwrap();
+            }
+        };
+        let arrive = async {
+            for _ in 0..WRITERS {
+                writer.begin_ahead_of_others().await.unwrap().commit().await.unwrap();
+            }
+        };
+        tokio::join!(join_all((0..WRITERS).map(write)), arrive);
+        assert!(groups.get() <= 2 * ROUNDS, "{} groups", groups.get());
     }
 }

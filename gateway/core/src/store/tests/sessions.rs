@@ -18,6 +18,10 @@ fn messages() -> [ChatMessage; 3] {
     ["one", "two", "six"].map(|text| ChatMessage::new(Role::User, text))
 }
 
+async fn taint(store: &Store, session: &str) -> Classification {
+    store.taint_and_replacements(session).await.unwrap().0
+}
+
 async fn history_is_the_latest_messages_within_count_and_size(location: &Location) {
     let (store, messages) = (location.open().await, messages());
     store.append(THREAD, &messages).await.unwrap();
@@ -42,21 +46,21 @@ async fn pruning_shortens_a_history_and_keeps_its_taint(location: &Location) {
     }
     prune(&store).await;
     assert_eq!(store.turn_so_far(THREAD.turn).await.unwrap(), messages()[1..]);
-    assert_eq!(store.taint("s").await.unwrap(), Confidential);
+    assert_eq!(taint(&store, "s").await, Confidential);
 
     store.raise_taint("token/t", Internal).await.unwrap();
     run(&store, "UPDATE sessions SET used_at = 1").await;
     prune(&store).await;
-    assert_eq!((store.taint("s").await.unwrap(), store.taint("token/t").await.unwrap()), (Public, Internal));
+    assert_eq!((taint(&store, "s").await, taint(&store, "token/t").await), (Public, Internal));
 }
 
 async fn replacements_keep_their_order_and_go_with_their_session(location: &Location) {
     let (store, long) = (location.open().await, long_text());
     let entry = |fake: &str, real: &str| Replacement { fake: fake.into(), real: real.into() };
     store.add_replacements("s", &[entry("z", "1"), entry(&long, "2"), entry("z", "3")]).await.unwrap();
-    assert_eq!(store.replacements("s").await.unwrap(), [entry("z", "3"), entry(&long, "2")]);
+    assert_eq!(store.taint_and_replacements("s").await.unwrap().1, [entry("z", "3"), entry(&long, "2")]);
     store.delete_session("s").await.unwrap();
-    assert_eq!(store.replacements("s").await.unwrap(), []);
+    assert_eq!(store.taint_and_replacements("s").await.unwrap().1, []);
 }
 
 async fn pruning_spares_an_unfinished_turn(location: &Location) {
@@ -87,9 +91,6 @@ async fn a_clock_that_jumps_ahead_deletes_nothing(location: &Location) {
     run(&store, jump).await;
     for _ in 0..2 {
         prune(&store).await;
-        assert_eq!(
-            (store.taint("fresh").await.unwrap(), store.taint("stale").await.unwrap()),
-            (Internal, Public)
-        );
+        assert_eq!((taint(&store, "fresh").await, taint(&store, "stale").await), (Internal, Public));
     }
 }

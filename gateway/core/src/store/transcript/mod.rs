@@ -69,7 +69,7 @@ pub struct NewEntry {
 }
 
 /// What an attempt at a message's turn adds to its entry.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct EntryChange {
     /// Replaces the text.
     pub text: Option<String>,

@@ -41,6 +41,6 @@ impl Arguments for HandOver {
                 format!("Agent `{agent}` has handed a conversation to a person, and is paused there. See `gateway conversation show {id}`."),
             );
         }
-        Ok("A person has been alerted, and will answer from now on. Tell the user so.".into())
+        Ok("The conversation waits for a person, who will answer from now on. Tell the user so.".into())
     }
 }

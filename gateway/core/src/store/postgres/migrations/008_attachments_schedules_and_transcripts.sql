@@ -118,3 +118,11 @@ CREATE TABLE erasures (
 );
 
 ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT '';
+
+DROP INDEX sessions_by_use;
+DROP INDEX messages_by_session;
+DROP INDEX messages_current;
+CREATE INDEX messages_by_session ON messages (session, agent, is_compacted, id);
+DROP INDEX mail_recent;
+CREATE INDEX mail_turns ON mail (connection, conversation, is_urgent, finished_at)
+WHERE mailbox = 'inbox' AND finished_at IS NOT NULL AND error IS DISTINCT FROM 'dropped';

@@ -137,3 +137,12 @@ CREATE TABLE erasures (
 
 -- What a person who denies a call tells the model.
 ALTER TABLE approvals ADD COLUMN reason TEXT NOT NULL DEFAULT '';
+
+-- Every index costs each message a page of the disk, so these are as few and as small as their queries allow.
+DROP INDEX sessions_by_use;
+DROP INDEX messages_by_session;
+DROP INDEX messages_current;
+CREATE INDEX messages_by_session ON messages (session, agent, is_compacted, id);
+DROP INDEX mail_recent;
+CREATE INDEX mail_turns ON mail (connection, conversation, is_urgent, finished_at)
+WHERE mailbox = 'inbox' AND finished_at IS NOT NULL AND error IS DISTINCT FROM 'dropped';

@@ -130,8 +130,7 @@ impl<A: Api> Remote<A> {
         time_limit: Duration,
         keys: &HeldSecrets,
     ) -> Result<ModelReply> {
-        let (began, limits, server) =
-            (Instant::now(), self.settings.get().limits.clone(), self.server(chat)?);
+        let (began, server) = (Instant::now(), self.server(chat)?);
         let has_streamed = Arc::new(AtomicBool::new(false));
         let on_text = on_text.map(|on_text| track_streaming(has_streamed.clone(), on_text));
 
@@ -142,6 +141,7 @@ impl<A: Api> Remote<A> {
                 Err(Failure::Permanent(error) | Failure::Invalid(error)) => return Err(error.hiding(keys)),
                 Err(Failure::Transient(error)) => error.hiding(keys),
             };
+            let limits = self.settings.get().limits.clone();
             let wait = match error.retry {
                 Retry::After(wait) => wait,
                 _ => backoff::delay(retries, limits.queues.retry_min.0, limits.queues.retry_max.0),
