@@ -66,6 +66,7 @@ pub async fn run() {
     println!("| Lone writes to the disk | {lone_rate:.0} | 1.0 | | |");
     println!("| Acknowledged | {rate:.0} | {:.1} | {median:.1} ms | {tail:.1} ms |", rate / lone_rate);
     println!("| Answered and delivered | {answered_rate:.0} | {:.1} | | |", answered_rate / lone_rate);
+    println!("\nAnswered against acknowledged: {:.2}", answered_rate / rate);
 }
 
 /// The highest rate possible if each message needed its own disk flush.
