@@ -89,6 +89,11 @@ impl Peer {
         self.0.state.lock().max_sent_bytes = max_bytes;
     }
 
+    /// Refuses a request of the other end's that would take the parameters of its open ones past `max_bytes`.
+    pub fn limit_served_bytes(&self, max_bytes: usize) {
+        self.0.state.lock().max_served_bytes = Some(max_bytes);
+    }
+
     /// Sends a request and waits for its reply. Dropping the future sends `$/cancel`.
     pub async fn request<R: Request>(&self, request: &R) -> Result<R::Reply, CallError> {
         self.request_with(request, Extras::default()).await
@@ -170,7 +175,7 @@ impl Peer {
             let closed = CallError::Closed { reason: reason.clone(), delivered: waiter.ends_at <= read };
             _ = waiter.reply.send(Err(closed));
         }
-        state.serving.drain().for_each(|(_, handler)| handler.cancel());
+        state.serving.drain().for_each(|(_, (handler, _))| handler.cancel());
         self.0.written.notify_waiters();
     }
 

@@ -24,8 +24,6 @@ use crate::{
 
 /// The capacity of a pipe. Buffers return to this size after a large message.
 const BUFFER_BYTES: usize = 64 << 10;
-/// More requests than the gateway ever has open, so only a runaway sender reaches it.
-const MAX_SERVING: usize = 4096;
 
 /// Why reading stopped.
 #[derive(Debug, thiserror::Error)]
@@ -130,7 +128,7 @@ impl Peer {
     }
 
     fn cancel(&self, Cancel { id }: Cancel) {
-        if let Some(handler) = self.0.state.lock().serving.get(&id) {
+        if let Some((handler, _)) = self.0.state.lock().serving.get(&id) {
             handler.cancel();
         }
     }
@@ -143,16 +141,15 @@ impl Peer {
     fn serve(&self, raw_id: &RawValue, method: &str, params: Option<&RawValue>, methods: &Methods) {
         let (id, cancelled) = (frame::id_value(raw_id), CancellationToken::new());
         let mut state = self.0.state.lock();
-        if state.serving.len() >= MAX_SERVING || state.serving.contains_key(&id) {
+        if let Err(refusal) = state.begin_serving(&id, &cancelled, params.map_or(0, |it| it.get().len())) {
             let has_room = state.has_room();
             drop(state);
             if has_room {
-                let refusal = format!("id {id} is in use, or {MAX_SERVING} requests are already open");
                 self.answer(raw_id, Err(&RpcError::failed(refusal)));
             }
             return;
         }
-        state.serving.insert(id.clone(), cancelled.clone());
+
         drop(state);
 
         let incoming = Incoming { id: id.clone(), peer: self.clone(), cancelled: cancelled.clone() };
@@ -161,7 +158,7 @@ impl Peer {
             && let Some(outcome) = (&mut handler).now_or_never()
         {
             if self.0.state.lock().has_room() {
-                self.0.state.lock().serving.remove(&id);
+                self.0.state.lock().end_serving(&id);
                 return self.answer(raw_id, outcome.as_deref());
             }
             handler = std::future::ready(outcome).boxed();
@@ -174,7 +171,7 @@ impl Peer {
                 outcome = handler => outcome,
             };
             peer.wait_for_room().await;
-            peer.0.state.lock().serving.remove(&id);
+            peer.0.state.lock().end_serving(&id);
             peer.answer(&raw_id, outcome.as_deref());
         });
     }

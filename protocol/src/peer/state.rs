@@ -9,6 +9,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{CallError, Extras};
 
+/// More requests than the gateway ever has open, so only a runaway sender reaches it.
+const MAX_SERVING: usize = 4096;
+
 pub type Outcome = Result<Box<RawValue>, CallError>;
 
 #[derive(Default)]
@@ -22,7 +25,10 @@ pub struct State {
     pub max_sent_bytes: usize,
     pub last_id: u64,
     pub waiting: HashMap<u64, Waiter>,
-    pub serving: HashMap<Value, CancellationToken>,
+    /// The other end's open requests, each with the size of its parameters.
+    pub serving: HashMap<Value, (CancellationToken, usize)>,
+    pub served_bytes: usize,
+    pub max_served_bytes: Option<usize>,
     pub closed: Option<Arc<str>>,
 }
 
@@ -47,6 +53,33 @@ impl State {
 
     pub fn has_room(&self) -> bool {
         self.backlog() <= self.max_sent_bytes as u64
+    }
+
+    /// The error says why the request is refused. A lone one may have any size.
+    pub fn begin_serving(
+        &mut self,
+        id: &Value,
+        cancelled: &CancellationToken,
+        bytes: usize,
+    ) -> Result<(), String> {
+        if self.serving.len() >= MAX_SERVING || self.serving.contains_key(id) {
+            return Err(format!("id {id} is in use, or {MAX_SERVING} requests are already open"));
+        }
+        if let Some(limit) = self.max_served_bytes
+            && self.served_bytes > 0
+            && self.served_bytes + bytes > limit
+        {
+            return Err(format!(
+                "open requests may take {limit} bytes in all; wait for the answers to earlier ones"
+            ));
+        }
+        self.served_bytes += bytes;
+        self.serving.insert(id.clone(), (cancelled.clone(), bytes));
+        Ok(())
+    }
+
+    pub fn end_serving(&mut self, id: &Value) {
+        self.served_bytes -= self.serving.remove(id).map_or(0, |(_, bytes)| bytes);
     }
 
     /// Appends one line, or nothing at all.

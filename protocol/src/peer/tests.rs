@@ -138,3 +138,22 @@ async fn every_request_is_answered_once_under_its_own_id() {
         assert_eq!((&reply["id"], &reply["error"]["code"]), (&id, &json!(code)), "{reply}");
     }
 }
+
+#[tokio::test]
+async fn open_requests_are_limited_by_their_size_in_all() {
+    let mut methods = Methods::default();
+    methods.on(async |Ping {}, _| std::future::pending().await);
+    let mut wire = Wire::new(methods);
+    wire.peer.limit_served_bytes(500);
+    let ping =
+        |id: u64| json!({"id": id, "method": Ping::METHOD, "params": {"pad": "x".repeat(200)}}).to_string();
+    let cancel = |id: u64| json!({"method": Cancel::METHOD, "params": {"id": id}}).to_string();
+    wire.send([ping(1), ping(2), ping(3)].join("\n")).await;
+    let refusal = wire.receive().await;
+    assert!(refusal["id"] == 3 && refusal["error"]["message"].to_string().contains("500 bytes"), "{refusal}");
+    for (lines, id) in [(cancel(1), 1), ([ping(4), cancel(4)].join("\n"), 4)] {
+        wire.send(lines).await;
+        let reply = wire.receive().await;
+        assert_eq!((&reply["id"], &reply["error"]["code"]), (&json!(id), &json!(RpcError::CANCELLED)));
+    }
+}

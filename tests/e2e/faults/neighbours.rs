@@ -30,6 +30,11 @@ async fn a_connection_whose_deliveries_hang_leaves_places_for_the_others() {
     server.send_message("ada", "1", "hello").await;
     assert_eq!(gateway.delivered(1).await, ["ada: re: hello"]);
     until("its share to hang", async || server.log().matches("hanging").count() == 6).await;
+
+    let stop = json!([{"id": "2", "conversation": "0", "text": "/stop"}]);
+    assert_eq!(server.post("/webhooks/default/stuck/stuck", stop).await.status, 200);
+    let with_its_reply = r#"mailbox="outbox",state="pending"} 13"#;
+    until("/stop to be carried out", async || metrics(&server).await.contains(with_its_reply)).await;
     server.kill().await;
 }
 

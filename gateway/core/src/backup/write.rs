@@ -103,7 +103,7 @@ fn add_part(
     scratch: &Path,
 ) -> Result<Vec<String>> {
     let Ok(root) = home.join(part).canonicalize() else { return Ok(Vec::new()) };
-    let mut omissions = Vec::new();
+    let (mut omissions, mut holes) = (Vec::new(), 0);
     // A plugin or an agent must not be able to stop every backup.
     let (is_foreign, mut entries) =
         (["data", "workspace"].contains(&part), WalkDir::new(&root).sort_by_file_name().into_iter());
@@ -111,8 +111,11 @@ fn add_part(
         let path = entry.as_ref().map_or_else(|it| it.path().unwrap_or(&root), DirEntry::path).to_owned();
         let name = Path::new(part).iter().chain(path.strip_prefix(&root).unwrap_or(&path));
         let name = std::path::PathBuf::from_iter(name);
-        if let Some((entry, flaw)) =
-            entry.as_ref().ok().filter(|_| is_foreign).and_then(|it| Some((it, flaw_of(it, &name)?)))
+        if let Some((entry, flaw)) = entry
+            .as_ref()
+            .ok()
+            .filter(|_| is_foreign)
+            .and_then(|it| Some((it, flaw_of(it, &name, &mut holes)?)))
         {
             omissions.push(format!("{}, {flaw}", clip(&name.to_string_lossy(), 200)));
             if entry.file_type().is_dir() {
@@ -132,16 +135,26 @@ fn add_part(
     Ok(omissions)
 }
 
-/// Why an entry could not be restored, or would make the backup take for ever.
-fn flaw_of(entry: &DirEntry, name: &Path) -> Option<&'static str> {
+/// Why an entry could not be restored, or would make the backup take for ever. `holes` adds up those of one
+/// plugin's or agent's sparse files.
+fn flaw_of(entry: &DirEntry, name: &Path, holes: &mut u64) -> Option<&'static str> {
     const MAX_PATH_BYTES: usize = 2048;
     const MAX_DEPTH: usize = 128;
     const MAX_HOLE_BYTES: u64 = 1 << 30;
     if name.as_os_str().len() > MAX_PATH_BYTES || entry.depth() > MAX_DEPTH {
         return Some("which is nested too deeply");
     }
-    let is_hollow = entry.metadata().is_ok_and(|it| it.len() > it.blocks() * 512 + MAX_HOLE_BYTES);
-    is_hollow.then_some("a sparse file with over 1 GiB of holes")
+    if entry.depth() == 1 {
+        *holes = 0;
+    }
+    // A file system that compresses gives ordinary files fewer blocks too, but seldom so few.
+    let file = entry.metadata().ok().filter(|it| it.len() > (it.blocks() * 512 * 16).max(1 << 20))?;
+    let with_these = holes.saturating_add(file.len() - file.blocks() * 512);
+    if with_these > MAX_HOLE_BYTES {
+        return Some("a sparse file that takes its folder past 1 GiB of holes");
+    }
+    *holes = with_these;
+    None
 }
 
 fn add(archive: &mut Builder<impl Write>, entry: &DirEntry, name: &Path, scratch: &Path) -> io::Result<()> {

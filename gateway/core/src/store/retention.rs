@@ -65,8 +65,12 @@ impl Store {
         // An unfinished turn must find what it has done, or its tools would run again.
         let is_unused = format!(
             "used_at < $1 AND key NOT LIKE '{TOKENS}/%'
-            AND NOT EXISTS (SELECT 1 FROM messages WHERE session = sessions.key AND turn IN ({UNFINISHED_TURNS}))"
+            AND key NOT IN (SELECT session FROM messages WHERE turn IN ({UNFINISHED_TURNS}))"
         );
+        // Deleting a session would delete all of these in the same step.
+        let [is_unused_message, is_unused_attachment] = ["messages", "attachments"].map(|table| {
+            format!("EXISTS (SELECT 1 FROM sessions WHERE key = {table}.session AND {is_unused})")
+        });
         let is_orphaned = "at < $1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE key = transcript.session)
             AND NOT EXISTS (SELECT 1 FROM mail WHERE mail.id = transcript.mail)
             AND session NOT IN (SELECT 'connection/' || connection || ':' || conversation FROM pauses)";
@@ -77,6 +81,8 @@ impl Store {
             (Rows("attachments", "id", 2), "sent_at < $1", attachments),
             // A client may keep a classified conversation for ever.
             (Rows("digests", "digest", 100), "used_at < $1 AND taint = 0", sessions),
+            (Rows("messages", "id", 100), &is_unused_message, sessions),
+            (Rows("attachments", "id", 2), &is_unused_attachment, sessions),
             (Rows("sessions", "key", 10), &is_unused, sessions),
             (Rows("transcript", "id", 50), is_orphaned, sessions),
             (Rows("erasures", "id", 100), "at < $1", sessions),

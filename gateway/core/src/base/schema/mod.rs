@@ -7,6 +7,7 @@
 
 mod checker;
 mod normalise;
+mod patterns;
 mod quirks;
 mod repair;
 #[cfg(test)]

@@ -1,3 +1,4 @@
+use gateway_protocol::messages::Object;
 use serde_json::{Value, json};
 
 use super::*;

@@ -23,6 +23,9 @@ use crate::{
     store::{Conversation, EntryChange, Mailbox, QueuedMessage, Unreadable},
 };
 
+/// How soon a message that waits for `limits.turns_per_minute` notices that the limit has been raised.
+const RATE_RECHECK: Duration = Duration::from_secs(5);
+
 impl Messaging {
     pub(super) fn wake(self: &Arc<Self>, mailbox: Mailbox, conversation: Conversation) {
         self.workers.wake((mailbox, conversation), |key| self.clone().work(key));
@@ -108,7 +111,8 @@ impl Messaging {
                 .store
                 .nth_latest_turn(mailbox, conversation, config.limits.queues.turns_per_minute.get())
                 .await?;
-            due = window.map_or(due, |start| due.max(start + Duration::from_mins(1)));
+            let recheck = SystemTime::now() + RATE_RECHECK;
+            due = window.map_or(due, |start| due.max(recheck.min(start + Duration::from_mins(1))));
         }
         if let Ok(wait) = due.duration_since(SystemTime::now()) {
             return Ok(Next::Wait(wait));

@@ -166,10 +166,11 @@ impl Messaging {
     }
 
     /// For each share, how often each connection has had to wait for it.
-    pub fn waits(&self) -> [(&'static str, &Tally); 3] {
+    pub fn waits(&self) -> [(&'static str, &Tally); 4] {
         [
             ("turns", &self.workers.turns.waits),
             ("deliveries", &self.workers.deliveries.waits),
+            ("commands", &self.workers.commands.waits),
             ("attachments", &self.engine.attachment_memory.waits),
         ]
     }

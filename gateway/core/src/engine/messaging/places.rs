@@ -38,7 +38,11 @@ impl Places {
     /// `connections` says how many there are.
     pub async fn take<'a>(&'a self, connection: &'a str, connections: impl Fn() -> usize) -> Place<'a> {
         let line = self.users.lock().entry(connection.into()).or_default().line.clone();
-        let (_first_in_line, mut has_waited) = (line.lock().await, false);
+        let mut has_waited = line.try_lock().is_err();
+        if has_waited {
+            self.waits.add(connection);
+        }
+        let _first_in_line = line.lock().await;
         loop {
             let freed = self.freed.notified();
             if self.try_take(connection, connections().max(1)) {

@@ -20,6 +20,8 @@ pub struct Workers {
     active: Mutex<HashMap<Key, Worker>>,
     pub turns: Places,
     pub deliveries: Places,
+    /// For commands such as /stop, which must not wait for the turns or deliveries that hang.
+    pub commands: Places,
     pub tasks: TaskTracker,
     pub draining: CancellationToken,
 }
@@ -49,6 +51,7 @@ impl Workers {
             active: Mutex::default(),
             turns: Places::new(concurrency),
             deliveries: Places::new(concurrency),
+            commands: Places::new(concurrency),
             tasks: TaskTracker::new(),
             draining: CancellationToken::new(),
         }
@@ -84,9 +87,8 @@ impl Workers {
             Mailbox::Inbox => {
                 self.draining.run_until_cancelled(self.turns.take(&chat.connection, connections)).await
             }
-            Mailbox::Urgent | Mailbox::Outbox => {
-                Some(self.deliveries.take(&chat.connection, connections).await)
-            }
+            Mailbox::Urgent => Some(self.commands.take(&chat.connection, connections).await),
+            Mailbox::Outbox => Some(self.deliveries.take(&chat.connection, connections).await),
         }
     }
 

@@ -44,6 +44,8 @@ pub const STOP_STEP: Duration = Duration::from_millis(700);
 /// How long to wait for a pipe to close after its process has exited, or the reverse.
 pub const LINGER: Duration = Duration::from_millis(200);
 
+/// How much of the gateway's memory a process's open requests may take.
+const MAX_SERVED_BYTES: usize = 64 << 20;
 const QUEUE_POLL: Duration = Duration::from_millis(100);
 
 pub struct Process {
@@ -86,11 +88,14 @@ impl Process {
         let disk = launch.limits.disk_bytes.map(|bytes| DiskShare { folder, bytes });
         // Otherwise a process that ends before it is measured could add to it at each start.
         if let Some(disk) = &disk
-            && disk.is_exceeded().await
+            && disk.forbids_start(log.shares_reached.counts().contains_key("disk")).await
         {
             log.shares_reached.add("disk");
             let cause = ExceededLimit::Disk(disk.bytes).describe(&format!("plugins.{}", log.plugin));
-            let remedy = format!("raise that, or delete files in {}", disk.folder.display());
+            let remedy = format!(
+                "raise that, or delete files in {}, and any that cannot be listed",
+                disk.folder.display()
+            );
             return Err(Error::new(ErrorKind::PluginUnavailable, format!("it {cause}; {remedy}")));
         }
         let failed =
@@ -99,6 +104,7 @@ impl Process {
         let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).expect("a new child has an id");
         log.hide(&secrets);
         log.refusals.begin(&version, launch.confinement.as_ref(), spawner.toolchain.settings.home());
+        peer.limit_served_bytes(MAX_SERVED_BYTES);
         let process = Arc::new(Self {
             pid,
             peer,

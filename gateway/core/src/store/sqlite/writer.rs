@@ -109,7 +109,7 @@ impl Writer {
         .await?
     }
 
-    /// Once a group has been lost, as on a full disk, this fails until a write as large as `probe` works again.
+    /// Once a write has failed, as on a full disk, this fails until a write as large as `probe` works again.
     pub async fn check(&self, probe: Statement) -> Result<()> {
         if self.has_failed.load(Relaxed) {
             self.run(probe).await?;
@@ -140,7 +140,7 @@ impl Writer {
                 outcome.as_ref().is_err_and(|it| it.sqlite_error_code() == Some(ErrorCode::DatabaseBusy));
             match is_busy && began.elapsed() < BUSY_TIMEOUT {
                 true => tokio::time::sleep(BUSY_RETRY).await,
-                false => outcome?,
+                false => outcome.inspect_err(|_| self.has_failed.store(true, Relaxed))?,
             }
         }
         execute(savepoint.group.connection()?, "SAVEPOINT member")?;
@@ -260,9 +260,12 @@ fn abandoned() -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use futures_util::future::join_all;
     use tempfile::TempDir;
 
+    use super::*;
     use crate::store::{Store, sql};
 
     #[tokio::test]
@@ -300,15 +303,6 @@ mod tests {
         // No write lock is left behind.
         Store::open(&folder.path().join("gateway.db")).await.unwrap();
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    use futures_util::future::join_all;
-
-    use super::*;
 
     #[tokio::test]
     async fn groups_stay_large_after_commits_that_went_ahead() {

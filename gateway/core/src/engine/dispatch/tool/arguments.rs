@@ -69,7 +69,7 @@ impl Arguments {
             }
         };
         let listed = match &faults[..] {
-            [] => "they are too large to say where".into(),
+            [] => "finding where would take too long".into(),
             faults => {
                 Vec::from_iter(faults.iter().map(|it| format!("args{}: {}", it.path, it.message))).join("; ")
             }
