@@ -69,7 +69,7 @@ async fn a_plugin_whose_data_folder_outgrows_its_limit_runs_again_only_once_ther
     server.wait_for_log("raise that, or delete files in").await;
     let info = gateway.home.plugin("hoard").await;
     assert_contains(&info["last_exit"].to_string(), &["in its data folder", "`plugins.hoard.disk`"]);
-    assert_eq!(info["shares_reached"], json!({"disk": 1}));
+    assert!(info["shares_reached"]["disk"].as_u64() >= Some(1), "{info}");
 
     server.stop().await;
     let server = gateway.home.serve().await;

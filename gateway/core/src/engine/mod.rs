@@ -15,6 +15,8 @@ pub mod attachments;
 
 mod parts;
 
+mod attachment_memory;
+
 pub mod realtime;
 
 pub mod workspace;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use super::{
-    attachments::AttachmentMemory,
+    attachment_memory::AttachmentMemory,
     context::Caller,
     dispatch::{
         AlertQueue, Builtins, Channels, Hooks, ModelRouter, Observers, OutboxHandle, Providers, Routes, Slots,

@@ -16,7 +16,7 @@ use crate::{
         secrets::HeldSecrets,
         text::one_line,
     },
-    engine::{context::Caller, dispatch::ReadyConnection, parts::Engine},
+    engine::{attachment_memory, context::Caller, dispatch::ReadyConnection, parts::Engine},
     package::secret_values,
 };
 
@@ -132,7 +132,7 @@ impl IncomingFile {
             Location::Channel(source) => fetch(source, connection, max_bytes, engine).await?,
         };
         let data = data.filter(|data: &Bytes| data.len() <= max_bytes);
-        super::memory::shrink(&mut memory, data.as_ref().map_or(0, Bytes::len));
+        attachment_memory::shrink(&mut memory, data.as_ref().map_or(0, Bytes::len));
         Ok(data.map(|data| (data, memory)))
     }
 }

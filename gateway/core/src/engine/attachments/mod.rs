@@ -6,7 +6,6 @@
 
 mod incoming;
 mod kind;
-mod memory;
 mod photo;
 mod transcription;
 
@@ -14,11 +13,8 @@ use base64::{Engine as _, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use gateway_protocol::messages::{Audio, Base64, ChatAttachment, Stage, ToolResult};
 
+pub use self::incoming::{IncomingFile, Location, check_body};
 use self::kind::FileKind;
-pub use self::{
-    incoming::{IncomingFile, Location, check_body},
-    memory::AttachmentMemory,
-};
 use super::{context::Caller, parts::Engine};
 use crate::base::{
     config::Notice,

@@ -19,7 +19,7 @@ pub struct AttachmentMemory {
 
 impl AttachmentMemory {
     /// Waits until the connection's share has room. A file that is larger than the share takes all of it.
-    pub(super) async fn take(&self, connection: &str, bytes: usize) -> OwnedSemaphorePermit {
+    pub async fn take(&self, connection: &str, bytes: usize) -> OwnedSemaphorePermit {
         let new_share = || Semaphore::new(SHARE_KIB).into();
         let share = self.shares.lock().entry(connection.into()).or_insert_with(new_share).clone();
         if share.available_permits() < kib(bytes) {
@@ -30,7 +30,7 @@ impl AttachmentMemory {
 }
 
 /// Gives back all but `bytes`.
-pub(super) fn shrink(memory: &mut OwnedSemaphorePermit, bytes: usize) {
+pub fn shrink(memory: &mut OwnedSemaphorePermit, bytes: usize) {
     drop(memory.split(memory.num_permits().saturating_sub(kib(bytes))));
 }
 
