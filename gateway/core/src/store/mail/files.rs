@@ -40,7 +40,9 @@ impl Store {
 
     /// Deletes the files of all messages that have been answered or dropped.
     pub async fn delete_used_inbox_files(&self) -> Result<()> {
-        let delete = "DELETE FROM inbox_files WHERE EXISTS (SELECT 1 FROM mail WHERE mail.id = message AND state = 'done')";
+        // Given a join, PostgreSQL may read every finished message.
+        let delete =
+            "DELETE FROM inbox_files WHERE (SELECT state FROM mail WHERE mail.id = message) = 'done'";
         sql::query(delete).execute(&self.writer()).await?;
         Ok(())
     }
