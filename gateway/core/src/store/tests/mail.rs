@@ -9,6 +9,7 @@ on_both![
     a_reply_to_a_dropped_message_is_not_queued,
     an_urgent_message_has_its_own_queue_until_it_is_deferred,
     a_dead_letter_can_be_revived_or_discarded,
+    only_the_files_of_finished_messages_are_deleted,
     pruning_takes_finished_messages_and_leaves_waiting_and_dead_ones
 ];
 
@@ -113,4 +114,14 @@ async fn pruning_takes_finished_messages_and_leaves_waiting_and_dead_ones(locati
     assert_eq!(store.receive(&[message("done")], 9).await.unwrap().len(), 1);
     assert_eq!(store.dead_letters(None, (0, u32::MAX)).await.unwrap()[0].error, "why");
     assert_eq!(next(&store, Mailbox::Inbox).await.unwrap().key, "waiting");
+}
+
+async fn only_the_files_of_finished_messages_are_deleted(location: &Location) {
+    let store = location.open().await;
+    let files = [0, 1].map(|message| InboxFile { id: message.to_string(), message, data: "bytes".into() });
+    store.receive_with_files(&[message("1"), message("2")], files.into(), 9).await.unwrap();
+    store.finish(next(&store, Mailbox::Inbox).await.unwrap().id, &EntryChange::default()).await.unwrap();
+    store.delete_used_inbox_files().await.unwrap();
+    assert_eq!(store.inbox_file("0").await.unwrap(), None);
+    assert_eq!(store.inbox_file("1").await.unwrap(), Some(b"bytes".into()));
 }
