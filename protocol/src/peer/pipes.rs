@@ -149,7 +149,6 @@ impl Peer {
             }
             return;
         }
-
         drop(state);
 
         let incoming = Incoming { id: id.clone(), peer: self.clone(), cancelled: cancelled.clone() };

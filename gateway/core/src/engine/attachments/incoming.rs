@@ -4,7 +4,6 @@ use std::{fs::File, io::Write, os::unix::fs::FileExt, sync::Arc};
 
 use bytes::Bytes;
 use gateway_protocol::messages::{ChannelFetch, InboundAttachment};
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::{sync::OwnedSemaphorePermit, task::spawn_blocking};
@@ -107,7 +106,6 @@ impl IncomingFile {
     ) -> Result<Option<(Bytes, OwnedSemaphorePermit)>> {
         let connection = caller.identity.principal.conversation().map_or("", |it| &it.connection);
         let max_bytes = engine.settings.get().limits.agents.attachment.0;
-
         let most = match self.location {
             Location::Channel(_) => max_bytes,
             Location::Inbox(_) | Location::Temporary(_) => self.size.unwrap_or(0) as usize,
