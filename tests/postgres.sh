@@ -62,6 +62,8 @@ with() {
     as_owner "$initdb" --pgdata data --username gateway --pwfile password --auth password \
         --encoding UTF8 --locale C.UTF-8 --no-sync >/dev/null
     configure "listen_addresses = '127.0.0.1'" "unix_socket_directories = ''" "max_connections = 1000" "fsync = $fsync"
+    # By default a server that is restarted every few seconds would never vacuum.
+    [ $fsync = off ] || configure "autovacuum_naptime = 5s"
     configure "ssl = $tls" "ssl_cert_file = '../certificate.pem'" "ssl_key_file = '../key.pem'"
 
     # Below the ports of outgoing connections, so that none takes it while the server is stopped.

@@ -48,7 +48,7 @@ impl Store {
     /// Counts the messages that are pending or dead.
     pub async fn message_counts(&self) -> Result<Vec<MessageCount>> {
         let query = "SELECT mailbox, state, COUNT(*) AS count FROM mail
-                     WHERE state IN ('pending', 'dead') GROUP BY mailbox, state";
+                     WHERE state = 'pending' OR state = 'dead' GROUP BY mailbox, state";
         sql::query_as(query).fetch_all(&self.readers()).await
     }
 }

@@ -56,9 +56,9 @@ use crate::{
     store::{Transaction, sql},
 };
 
-/// Selects the [`turn_of`] each message that may still be tried.
+/// Selects the [`turn_of`] each message that may still be tried. With `IN`, PostgreSQL could use no index.
 pub const UNFINISHED_TURNS: &str =
-    "SELECT 'inbox/' || id FROM mail WHERE mailbox = 'inbox' AND state IN ('pending', 'dead')";
+    "SELECT 'inbox/' || id FROM mail WHERE mailbox = 'inbox' AND (state = 'pending' OR state = 'dead')";
 
 /// The id of a message's turn, which is the same on every attempt.
 pub fn turn_of(id: i64) -> String {
@@ -142,9 +142,9 @@ impl Store {
     pub async fn unleased_queues(&self) -> Result<Vec<Queue>> {
         let all =
             "SELECT DISTINCT mailbox, is_urgent, connection, conversation FROM mail WHERE state = 'pending'";
-        let query = if self.is_shared() { postgres::UNLEASED_QUEUES } else { all };
-        let rows: Vec<(String, i64, String, String)> =
-            sql::query_as(query).fetch_all(&self.readers()).await?;
+        let query =
+            if self.is_shared() { sql::script_as(postgres::UNLEASED_QUEUES) } else { sql::query_as(all) };
+        let rows: Vec<(String, i64, String, String)> = query.fetch_all(&self.readers()).await?;
         let queues = rows.into_iter().filter_map(|(name, urgency, connection, id)| {
             let mailbox = Mailbox::VARIANTS.iter().find(|it| it.name() == name && it.urgency() == urgency)?;
             Some((*mailbox, Conversation { connection, id }))
@@ -290,7 +290,8 @@ impl Store {
 
     /// The session's turns that may be retried, each as its message's id and `tools_run`.
     pub async fn unfinished_turns(&self, session: &str) -> Result<Vec<(i64, Vec<String>)>> {
-        let query = "SELECT id, tools_run FROM mail WHERE mailbox = 'inbox' AND state IN ('pending', 'dead')
+        let query =
+            "SELECT id, tools_run FROM mail WHERE mailbox = 'inbox' AND (state = 'pending' OR state = 'dead')
                      AND EXISTS (SELECT 1 FROM messages WHERE turn = 'inbox/' || mail.id AND session = $1)";
         let rows: Vec<(i64, String)> = sql::query_as(query).bind(session).fetch_all(&self.readers()).await?;
         // A damaged row is never tried again, and must not keep its session from starting afresh.

@@ -24,8 +24,14 @@ const TAKE_QUEUE: &str = "INSERT INTO leases SELECT $1, $2, $3
     ) AND NOT EXISTS (SELECT FROM leases WHERE name = $8 AND node <> $2)
     ON CONFLICT (name) DO UPDATE SET ticket = $3 WHERE leases.node = $2";
 
-/// It must build a lease's name exactly as [`name_of`] does.
-pub const UNLEASED_QUEUES: &str = "SELECT * FROM (
+/// A release waits for no flush: if a crash undoes it, a heartbeat frees the lease.
+const RELEASE: &str = "DELETE FROM leases WHERE name = $1 AND node = $2 AND ticket = $3
+    AND set_config('synchronous_commit', 'off', true) IS NOT NULL";
+
+/// It must build a lease's name exactly as [`name_of`] does. A queue changes faster than its statistics, so the
+/// planner is left only the scan whose cost follows the number of waiting messages.
+pub const UNLEASED_QUEUES: &str = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
+    SELECT * FROM (
         SELECT DISTINCT mailbox, is_urgent, connection, conversation FROM mail WHERE state = 'pending'
     ) AS waiting WHERE NOT EXISTS (
         SELECT FROM leases WHERE name = mailbox || '/' || is_urgent || '/' || connection || '/' || conversation
@@ -126,8 +132,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         self.term.tickets.lock().held.remove(&self.ticket);
         if let (true, Ok(runtime)) = (self.is_granted, Handle::try_current()) {
-            let release = sql::query("DELETE FROM leases WHERE name = $1 AND node = $2 AND ticket = $3");
-            let release = release.bind(&self.name).bind(self.term.id).bind(self.ticket);
+            let release = sql::query(RELEASE).bind(&self.name).bind(self.term.id).bind(self.ticket);
             let pool = crate::store::Pool::Postgres(self.term.pool.clone());
             runtime.spawn(async move { release.execute(&pool).await });
         }

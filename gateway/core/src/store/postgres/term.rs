@@ -22,9 +22,10 @@ const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection that has been idle this long is pinged before use, as the server may have restarted.
 const PING_AFTER_IDLE: Duration = Duration::from_millis(500);
 
-/// A paused node must not hold rows locked for long, and what is acknowledged must be on the disk.
+/// A paused node must not hold rows locked for long, and what is acknowledged must be on the disk. No statement
+/// gains by being compiled.
 pub const SETTINGS: &str =
-    "SET idle_in_transaction_session_timeout = '5s'; SET client_min_messages = warning;
+    "SET idle_in_transaction_session_timeout = '5s'; SET client_min_messages = warning; SET jit = off;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 /// Each connection holds its term's advisory lock in shared mode. Getting it exclusively proves that none is left.

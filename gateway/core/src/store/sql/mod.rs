@@ -26,7 +26,7 @@ pub struct Query<T> {
 pub struct Statement {
     pub sql: Cow<'static, str>,
     pub values: Vec<Value>,
-    /// Several statements, with no parameters and no rows.
+    /// Several statements, with no parameters. Only PostgreSQL returns their rows.
     pub is_script: bool,
     /// PostgreSQL plans it for these very values.
     pub is_planned_afresh: bool,
@@ -54,7 +54,11 @@ pub fn query_scalar<T: FromValue>(sql: impl Into<Cow<'static, str>>) -> Query<T>
 }
 
 pub fn script(sql: &'static str) -> Query<Row> {
-    Query { statement: Statement { sql: sql.into(), is_script: true, ..Statement::default() }, read: Ok }
+    query(sql).into_script()
+}
+
+pub fn script_as<T: FromRow>(sql: &'static str) -> Query<T> {
+    query_as(sql).into_script()
 }
 
 /// A list such as `$2, $3`, for the values at these positions from zero.
@@ -65,6 +69,11 @@ pub fn parameters(positions: Range<usize>) -> String {
 impl<T> Query<T> {
     fn new(sql: impl Into<Cow<'static, str>>, read: fn(Row) -> Result<T>) -> Self {
         Self { statement: Statement { sql: sql.into(), ..Statement::default() }, read }
+    }
+
+    fn into_script(mut self) -> Self {
+        self.statement.is_script = true;
+        self
     }
 
     pub fn bind(mut self, value: impl Into<Value>) -> Self {

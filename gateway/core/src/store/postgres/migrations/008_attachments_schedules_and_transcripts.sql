@@ -126,3 +126,12 @@ CREATE INDEX messages_by_session ON messages (session, agent, is_compacted, id);
 DROP INDEX mail_recent;
 CREATE INDEX mail_turns ON mail (connection, conversation, is_urgent, finished_at)
 WHERE mailbox = 'inbox' AND finished_at IS NOT NULL AND error IS DISTINCT FROM 'dropped';
+
+-- A message that waits needs no entry here, and `mail_pending` finds it at less cost.
+DROP INDEX mail_finished;
+CREATE INDEX mail_finished ON mail (state, finished_at) WHERE state <> 'pending';
+
+-- Written in SQL, its text would be parsed again for each row that is stored.
+CREATE OR REPLACE FUNCTION plain_words(TEXT) RETURNS TEXT LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN RETURN regexp_replace(regexp_replace(normalize($1, NFD), '[\u0300-\u036f]', '', 'g'), '[[:punct:]]', ' ', 'g'); END
+$$;
