@@ -1,38 +1,26 @@
 //! Checks a value against a schema within a budget, whatever the schema.
-//!
-//! The validator cannot be interrupted. So every subschema gets a keyword of ours, which counts the work and unwinds
-//! the stack once the budget is spent. The validator runs such a keyword last, and only if the others hold, so what must
-//! come before costly work goes into an `allOf`.
 
-use std::{
-    cell::Cell,
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    time::Duration,
-};
+use std::time::Duration;
 
 use gateway_protocol::messages::Object;
-use jsonschema::{Draft, Keyword, PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
-use rustix::time::{ClockId, clock_gettime};
-use serde_json::{Value, json};
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator, error::ValidationErrorKind};
+use serde_json::Value;
 
-use super::patterns;
+use super::{
+    budget::{Budget, STEP_KEYWORD, Step, add_steps, parts_of, processor_time, remove_steps},
+    patterns,
+};
 use crate::base::text::clip;
 
-const STEP_KEYWORD: &str = "x-gateway-step";
 /// A step takes well under a microsecond.
 const QUICK_STEPS: u64 = 2000;
 /// Bytes of text, times the size of a pattern. At worst each takes about ten nanoseconds.
 const QUICK_MATCHING: usize = 200_000;
-/// For a pattern whose time grows with the square of the text.
-const MAX_RESCANNED_BYTES: usize = 16 << 10;
-/// A fault holds a copy of these, or there is one for each of their entries.
-const QUOTED_BY_FAULTS: [&str; 5] = ["const", "dependentRequired", "enum", "not", "required"];
 /// Each step may find a fault, which takes memory.
 const FAULT_STEPS: u64 = 20_000;
 /// The processor time for a whole check, and for each part of the value on top.
 const BASE_TIME: Duration = Duration::from_secs(1);
 const TIME_PER_PART: Duration = Duration::from_micros(2);
-const STEPS_PER_CLOCK_READING: u64 = 16;
 const MAX_BACKTRACKS: usize = 100_000;
 const MAX_FAULTS: usize = 5;
 /// How much of each list is searched for faults, if the whole has too many.
@@ -58,27 +46,6 @@ pub struct Fault {
     pub message: String,
     /// The top-level property that it is about.
     pub property: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-struct Budget {
-    steps: u64,
-    /// On this thread's processor clock.
-    deadline: Option<Duration>,
-    collects_faults: bool,
-}
-
-struct Step {
-    /// What the faults of its subschema may take in memory.
-    fault_cost: u64,
-    /// It comes before a pattern that [`patterns::rescans`].
-    limits_text: bool,
-}
-
-struct Spent;
-
-thread_local! {
-    static BUDGET: Cell<Budget> = const { Cell::new(Budget { steps: u64::MAX, deadline: None, collects_faults: false }) };
 }
 
 impl Checker {
@@ -114,13 +81,13 @@ impl Checker {
     pub fn surely_fits(&self, value: &Value) -> bool {
         let mut room = (QUICK_STEPS as usize, QUICK_MATCHING);
         self.pattern_size.is_some_and(|size| fits_in(value, size.max(1), &mut room).is_some())
-            && within(Budget::of(QUICK_STEPS, None), || self.validator.is_valid(value)) == Some(true)
+            && Budget::of(QUICK_STEPS, None).run(|| self.validator.is_valid(value)) == Some(true)
     }
 
     /// It may take seconds, so call it off the serving thread.
     pub fn check(&self, value: &Value) -> Verdict {
         let deadline = Some(processor_time() + BASE_TIME + TIME_PER_PART * parts_of(value));
-        match within(Budget::of(u64::MAX, deadline), || self.validator.is_valid(value)) {
+        match Budget::of(u64::MAX, deadline).run(|| self.validator.is_valid(value)) {
             Some(true) => return Verdict::Fits,
             None => return Verdict::TooCostly,
             Some(false) => {}
@@ -136,14 +103,13 @@ impl Checker {
                 let faults = self.validator.iter_errors(value).filter(|fault| is_true(most_telling(fault)));
                 Vec::from_iter(faults.take(MAX_FAULTS).map(|fault| Fault::of(&fault)))
             };
-            within(Budget::for_faults(FAULT_STEPS, deadline), find).filter(|faults| !faults.is_empty())
+            Budget::for_faults(FAULT_STEPS, deadline).run(find).filter(|faults| !faults.is_empty())
         };
         // The first fault of a union holds every fault of every branch.
         let steps = if self.has_unions { FAULT_STEPS } else { u64::MAX };
         let first = || {
-            within(Budget::for_faults(steps, deadline), || {
-                Vec::from_iter(self.validator.validate(value).err().iter().map(Fault::of))
-            })
+            Budget::for_faults(steps, deadline)
+                .run(|| Vec::from_iter(self.validator.validate(value).err().iter().map(Fault::of)))
         };
         Verdict::Unfit(
             faults_of(value, true)
@@ -165,74 +131,15 @@ impl Fault {
             ValidationErrorKind::BacktrackLimitExceeded { .. } => {
                 "the text is too long or too intricate for its pattern".into()
             }
-            _ => fault.masked_with("the value").to_string().replace(&format!("\"{STEP_KEYWORD}\":true,"), ""),
+            ValidationErrorKind::Not { schema } => {
+                let mut schema = schema.clone();
+                for_each_subschema(&mut schema, &mut remove_steps);
+                format!("{schema} is not allowed for the value")
+            }
+            _ => fault.masked_with("the value").to_string(),
         };
         Self { path: fault.instance_path().to_string(), message: clip(&message, 300).into(), property }
     }
-}
-
-impl Budget {
-    fn of(steps: u64, deadline: Option<Duration>) -> Self {
-        Self { steps, deadline, collects_faults: false }
-    }
-
-    fn for_faults(steps: u64, deadline: Option<Duration>) -> Self {
-        Self { steps, deadline, collects_faults: true }
-    }
-}
-
-impl Step {
-    fn of(subschema: &Object, value: &Value) -> Self {
-        let quoted = QUOTED_BY_FAULTS.iter().filter_map(|keyword| subschema.get(*keyword));
-        Self { fault_cost: quoted.map(parts_of).sum::<u32>().into(), limits_text: value == "short" }
-    }
-}
-
-impl<'i> Keyword<'i> for Step {
-    fn validate(&self, instance: &'i Value) -> Result<(), ValidationError<'i>> {
-        self.is_valid(instance);
-        Ok(())
-    }
-
-    fn is_valid(&self, instance: &'i Value) -> bool {
-        let cost = match instance {
-            Value::String(text) => text.len() / 64,
-            Value::Array(items) => items.len(),
-            Value::Object(fields) => fields.len(),
-            Value::Null | Value::Bool(_) | Value::Number(_) => 0,
-        };
-        let budget @ Budget { steps, deadline, collects_faults } = BUDGET.get();
-        let left = steps.saturating_sub(1 + cost as u64 + if collects_faults { self.fault_cost } else { 0 });
-        let is_too_long =
-            self.limits_text && instance.as_str().is_some_and(|text| text.len() > MAX_RESCANNED_BYTES);
-        let reads_clock = left / STEPS_PER_CLOCK_READING != steps / STEPS_PER_CLOCK_READING;
-        if left == 0
-            || is_too_long
-            || deadline.is_some_and(|deadline| reads_clock && processor_time() > deadline)
-        {
-            // Unlike a panic, this prints nothing.
-            resume_unwind(Box::new(Spent));
-        }
-        BUDGET.set(Budget { steps: left, ..budget });
-        true
-    }
-}
-
-fn add_steps(subschema: &mut Object) {
-    let mut early = Vec::new();
-    if subschema.get("pattern").and_then(Value::as_str).is_some_and(patterns::rescans) {
-        early.extend([json!({STEP_KEYWORD: "short"}), json!({"pattern": subschema.shift_remove("pattern")})]);
-    }
-    // Only references can multiply the work, and a branch that fails reaches no later step.
-    if subschema.contains_key("$ref") {
-        early.push(json!({STEP_KEYWORD: true}));
-    }
-    if !early.is_empty()
-        && let Value::Array(all) = subschema.entry("allOf").or_insert(json!([]))
-    {
-        all.extend(early);
-    }
-    subschema.shift_insert(0, STEP_KEYWORD.into(), true.into());
 }
 
 /// Takes the value's parts, and the matching of its texts, out of the `room` for each. `None` once either runs out.
@@ -256,16 +163,6 @@ fn fits_in(value: &Value, pattern_size: usize, room: &mut (usize, usize)) -> Opt
     }
 }
 
-/// `None` if `work` has spent the budget.
-fn within<T>(budget: Budget, work: impl FnOnce() -> T) -> Option<T> {
-    BUDGET.set(budget);
-    catch_unwind(AssertUnwindSafe(work)).ok()
-}
-
-fn processor_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
-}
-
 fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     let Value::Object(schema) = schema else { return };
     for (keyword, value) in schema.iter_mut() {
@@ -286,15 +183,6 @@ fn for_each_subschema(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
         }
     }
     visit(schema);
-}
-
-fn parts_of(value: &Value) -> u32 {
-    match value {
-        Value::String(text) => 1 + (text.len() / 64) as u32,
-        Value::Array(items) => 1 + items.iter().map(parts_of).sum::<u32>(),
-        Value::Object(fields) => 1 + fields.values().map(parts_of).sum::<u32>(),
-        Value::Null | Value::Bool(_) | Value::Number(_) => 1,
-    }
 }
 
 fn preview(value: &Value) -> Value {
@@ -323,6 +211,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::base::schema::budget::MAX_RESCANNED_BYTES;
 
     fn checker(schema: &Value) -> Checker {
         Checker::new(schema.as_object().unwrap()).unwrap()
@@ -351,6 +240,13 @@ mod tests {
                 Verdict::TooCostly => {}
             }
         }
+    }
+
+    #[test]
+    fn a_fault_quotes_its_schema_without_the_steps() {
+        let schema = json!({"not": {"$ref": "#/$defs/text"}, "$defs": {"text": {"type": "string"}}});
+        let Verdict::Unfit(faults) = checker(&schema).check(&json!("a")) else { panic!("it must not fit") };
+        assert_eq!(faults[0].message, r##"{"$ref":"#/$defs/text"} is not allowed for the value"##);
     }
 
     #[test]
@@ -409,7 +305,7 @@ mod tests {
         let names = Vec::from_iter((0..100).map(|number| number.to_string()));
         let (schema, list) = (json!({"items": {"required": names}}), json!(vec![json!({}); 9000]));
         let collect = || checker(&schema).validator.iter_errors(&list).count();
-        assert_eq!(within(Budget::for_faults(FAULT_STEPS, None), collect), None);
+        assert_eq!(Budget::for_faults(FAULT_STEPS, None).run(collect), None);
         assert_eq!(faults(&schema, &list), ["/0"; 5]);
     }
 }

@@ -5,6 +5,7 @@
 //!
 //! Start with `normalise.rs`.
 
+mod budget;
 mod checker;
 mod normalise;
 mod patterns;
