@@ -97,6 +97,10 @@ impl Log {
 
     /// The latest `count` lines after the one with that number, oldest first.
     pub fn lines(&self, count: usize, after: u64) -> Vec<LogLine> {
+        // Its number shows the gap, which no later line may come to do.
+        if self.kept.lock().skipped > 0 {
+            self.keep(LogLevel::Warn, "lines were dropped, as the plugin wrote more than its share".into());
+        }
         let lines = &self.kept.lock().lines;
         // A number beyond the last line must be from before a restart.
         let after = if lines.back().is_some_and(|last| last.number < after) { 0 } else { after };
@@ -246,6 +250,25 @@ impl Log {
             LogLevel::Info => tracing::info!(%plugin, "{text}"),
             LogLevel::Warn => tracing::warn!(%plugin, "{text}"),
             LogLevel::Error => tracing::error!(%plugin, "{text}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_learns_of_dropped_lines_though_no_line_follows_them() {
+        let (log, lines) = (Log::new("noisy"), "line\n".repeat(KEPT_LINES));
+        let mut written = 0;
+        while log.shares_reached.counts().is_empty() {
+            log.record_within_share(LogLevel::Debug, &lines);
+            written += KEPT_LINES as u64;
+        }
+        for _ in 0..2 {
+            let last = log.lines(1, 0).remove(0);
+            assert_eq!((last.number, last.text.starts_with("lines were dropped")), (written + 1, true));
         }
     }
 }
