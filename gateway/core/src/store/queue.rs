@@ -52,6 +52,12 @@ pub enum ConversationId {
 }
 
 impl Conversation {
+    /// Where the runs of the schedule `name` are kept. A `recipient` is a connection and a chat on it.
+    pub fn of_schedule(name: &str, recipient: Option<(String, String)>) -> Self {
+        let (connection, id) = recipient.unwrap_or((NO_CONNECTION.into(), name.into()));
+        Self { connection, id }
+    }
+
     /// The owner and the name of its session.
     pub fn session(&self) -> (&'static str, String) {
         match &*self.connection {

@@ -16,7 +16,7 @@ use crate::{
         text::timestamp,
     },
     engine::dispatch::{OutboundMessage, Outgoing},
-    store::{Conversation, EntryKind, Mailbox, NO_CONNECTION, NewEntry, NewMessage, Reminder, ScheduleState},
+    store::{Conversation, EntryKind, Mailbox, NewEntry, NewMessage, Reminder, ScheduleState},
 };
 
 /// The clock may be set while a timer runs, so no wait is longer than this.
@@ -130,7 +130,7 @@ impl Messaging {
 }
 
 fn run_of(name: &str, schedule: &Schedule, key: String, config: &Config) -> NewMessage<Content> {
-    let (connection, id) = schedule.recipient.clone().unwrap_or((NO_CONNECTION.into(), name.into()));
+    let conversation = Conversation::of_schedule(name, schedule.recipient.clone());
     let agent =
         schedule.agent_name(config).or(config.default_agent().map(|agent| &*agent.name)).unwrap_or_default();
     let body = Content {
@@ -139,5 +139,5 @@ fn run_of(name: &str, schedule: &Schedule, key: String, config: &Config) -> NewM
         ..Content::default()
     };
     let entry = Some(NewEntry { name: name.into(), ..NewEntry::new(EntryKind::Scheduled, &schedule.text) });
-    NewMessage { mailbox: Mailbox::Inbox, conversation: Conversation { connection, id }, key, body, entry }
+    NewMessage { mailbox: Mailbox::Inbox, conversation, key, body, entry }
 }

@@ -14,7 +14,7 @@ use crate::{
         text::did_you_mean,
     },
     ops::{Done, Operation, remove_entry, set_given},
-    store::{AuditEntry, Conversation, ConversationId, NO_CONNECTION},
+    store::{AuditEntry, Conversation, ConversationId},
 };
 
 const SHOWN_RUNS: usize = 3;
@@ -59,10 +59,8 @@ impl Operation for List {
                 )
             };
             let (connection, to) = schedule.recipient.clone().unzip();
-            let conversation = ConversationId::from(&Conversation {
-                connection: connection.clone().unwrap_or(NO_CONNECTION.into()),
-                id: to.clone().unwrap_or(name.clone()),
-            });
+            let conversation =
+                ConversationId::from(&Conversation::of_schedule(name, schedule.recipient.clone()));
             let has_begun = gateway.store.has_conversation(&conversation.session_key()).await?;
             views.push(ScheduleView {
                 name: name.clone(),
