@@ -84,3 +84,22 @@ async fn nodes_follow_a_database_that_is_restored_to_an_earlier_state() {
     cluster.home(1).ok(&["agent", "add", "after"]).await;
     assert_contains(&cluster.home(0).read("gateway.toml"), &["after"]);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: make test-all"]
+async fn a_cluster_prunes_once_an_hour_however_often_its_nodes_start() {
+    let cluster = Cluster::new(test_gateway("").await, 2).await;
+    let pruned_at = "SELECT value FROM properties WHERE name = 'pruned_at'";
+    let [first] = cluster.serve().await;
+    until("the first pruning", async || !cluster.database.query(pruned_at).await.is_empty()).await;
+    first.stop().await;
+
+    // The hour ends while the next node runs.
+    let age = "UPDATE properties SET value = value::bigint - 3595000 WHERE name = 'pruned_at'";
+    cluster.database.query(age).await;
+    let (earlier, _second) = (cluster.database.query(pruned_at).await, cluster.home(1).serve().await);
+    until("the next pruning", async || cluster.database.query(pruned_at).await != earlier).await;
+    let [earlier, later] =
+        [earlier, cluster.database.query(pruned_at).await].map(|it| it.parse::<i64>().unwrap());
+    assert!(later - earlier >= 3_600_000, "{earlier} and {later}");
+}

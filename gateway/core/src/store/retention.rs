@@ -11,6 +11,7 @@ const LONGEST_GAP: Duration = Duration::from_hours(24);
 
 /// How many keys are looked for at a time.
 const BATCH: usize = 10_000;
+const PRUNED_AT: &str = "SELECT CAST(value AS BIGINT) FROM properties WHERE name = 'pruned_at'";
 
 /// A table, the column by which its rows are deleted, and how many of that column's values one step may take.
 struct Rows(&'static str, &'static str, usize);
@@ -93,6 +94,12 @@ impl Store {
         Ok(())
     }
 
+    /// How long ago a gateway last began to prune. `None` if none has.
+    pub async fn time_since_pruning(&self) -> Result<Option<Duration>> {
+        let last: Option<i64> = sql::query_scalar(PRUNED_AT).fetch_optional(&self.readers()).await?;
+        Ok(last.map(|last| Duration::from_millis(now().abs_diff(last))))
+    }
+
     /// Finds the rows without the write lock, and then deletes a few at a time, so that no other write waits long.
     async fn delete_in_steps(
         &self,
@@ -128,7 +135,7 @@ impl Store {
 
     async fn read_clock(&self, now: i64) -> Result<Timeline> {
         let mut transaction = self.begin_locked("clock").await?;
-        let last = sql::query_scalar("SELECT CAST(value AS BIGINT) FROM properties WHERE name = 'pruned_at'");
+        let last = sql::query_scalar(PRUNED_AT);
         let gap = now.saturating_sub(last.fetch_optional(&mut transaction).await?.unwrap_or(now));
         if gap > millis(LONGEST_GAP) {
             let note = sql::query("INSERT INTO clock_jumps VALUES ($1, $2)");

@@ -16,6 +16,7 @@ mod inbound;
 mod notices;
 mod persistent;
 mod places;
+mod pruning;
 mod retries;
 mod schedules;
 mod takeover;
@@ -44,14 +45,11 @@ use crate::{
         error::{Error, ErrorKind, Result},
         tally::Tally,
     },
-    store::{
-        Conversation, EntryChange, EntryOutcome, InboxFile, Mailbox, NewMessage, QueuedMessage, Retention,
-        Store,
-    },
+    store::{Conversation, EntryChange, EntryOutcome, InboxFile, Mailbox, NewMessage, QueuedMessage, Store},
 };
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
-const PRUNE_INTERVAL: Duration = Duration::from_hours(1);
+
 /// How often a node polls for messages that the receiving node has no capacity for, or has left behind.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -188,33 +186,17 @@ impl Messaging {
     async fn run_maintenance(self: &Arc<Self>) {
         loop {
             let config = self.settings.get();
-            let limits = &config.limits;
             let maintenance = async {
                 for (mailbox, conversation, unreadable) in self.store.mark_misaddressed_dead().await? {
                     self.report_dead(unreadable.id, (mailbox, &conversation), &unreadable.cause, []);
                 }
                 self.resume().await?;
-                // Prune nothing on a blank config: the lost one may have kept data for longer than the defaults do.
-                if config.is_blank() {
-                    return Ok(());
-                }
-                let retention = Retention {
-                    messages: limits.retention.keep_messages.0,
-                    sessions: limits.retention.keep_sessions.0,
-                    audit: limits.retention.keep_audit.0,
-                    attachments: limits.retention.keep_attachments.0,
-                    usage: limits.retention.keep_usage.0,
-                    history: limits.retention.keep_history.get(),
-                };
-                self.store.prune(&retention).await
+                pruning::prune_if_due(&self.store, &config).await
             };
-            let pause = match self.store.while_connected(maintenance).await {
-                Ok(()) => PRUNE_INTERVAL,
-                Err(error) => {
-                    tracing::error!("{error}");
-                    limits.queues.retry_max.0
-                }
-            };
+            let pause = self.store.while_connected(maintenance).await.unwrap_or_else(|error| {
+                tracing::error!("{error}");
+                config.limits.queues.retry_max.0
+            });
             tokio::time::sleep(pause).await;
         }
     }
