@@ -21,7 +21,7 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(250);
 /// Without this bound, most of a long run's messages could be answered only after the faults.
-const MAX_UNANSWERED: usize = 5000;
+const MAX_UNANSWERED: usize = 2000;
 /// Missing replies count as lost once none has arrived for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// Faults can follow each other so closely that one step takes more than a round.

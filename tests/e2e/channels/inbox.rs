@@ -217,6 +217,20 @@ async fn echoed_replies_make_no_loop() {
 }
 
 #[tokio::test]
+async fn raising_the_limit_on_turns_releases_the_messages_that_wait_for_it() {
+    let gateway = TestGateway::new(&["chat"]).await;
+    let server = gateway.config("limits.turns_per_minute = 1").home.serve().await;
+    server.send_message("ada", "1", "first").await;
+    server.send_message("ada", "2", "second").await;
+    gateway.delivered(1).await;
+    server.send_message("bob", "1", "hi").await;
+    assert_eq!(gateway.delivered(2).await[1], "bob: re: hi");
+    let released = gateway.config("limits.turns_per_minute = 2").delivered(3);
+    let within_the_minute = tokio::time::timeout(std::time::Duration::from_secs(40), released);
+    assert_eq!(within_the_minute.await.unwrap()[2], "ada: re: second");
+}
+
+#[tokio::test]
 async fn two_connections_with_the_same_chat_and_message_ids_share_nothing() {
     let gateway = TestGateway::new(&["chat"]).await;
     gateway.config(

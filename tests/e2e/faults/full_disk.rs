@@ -1,9 +1,11 @@
 //! A limit on the size of the gateway's files stands in for a full disk, as it needs no root.
 
+use std::process::Stdio;
+
 use gateway_tests::{Reply, Server, TestGateway, assert_contains, until};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::json;
-use tokio::process::Command;
+use tokio::{io::AsyncReadExt, process::Command};
 
 /// The store's journal is longer than this from the start, and the log stays shorter.
 const LARGEST_FILE: usize = 64 << 10;
@@ -82,4 +84,21 @@ async fn a_plugin_that_found_no_room_loads_by_itself_once_there_is_some() {
     server.until_tool_returns("plugin_old_which", "second").await;
     server.until_tool_returns("plugin_new_which", "late").await;
     assert_eq!(gateway.home.plugin("new").await["error"], json!(null));
+}
+
+#[tokio::test]
+async fn a_store_that_another_program_has_locked_counts_as_full() {
+    let gateway = TestGateway::new(&["chat"]).await;
+    let server = gateway.home.serve().await;
+    let lock = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('BEGIN IMMEDIATE'); print(); input()";
+    let mut locker = Command::new("python3");
+    locker.args(["-uc", lock]).arg(gateway.home.path("gateway.db"));
+    let mut locker = locker.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    locker.stdout.as_mut().unwrap().read_u8().await.unwrap();
+
+    let message = json!({"id": "1", "conversation": "ada", "text": "refused"});
+    assert_eq!(server.webhook(json!({"messages": [message]})).await.status, 503);
+    assert_eq!(server.get("/readyz").await.status, 503);
+    locker.kill().await.unwrap();
+    server.until_ready().await;
 }

@@ -179,3 +179,22 @@ fn stable_copy(file: &Path, scratch: &Path) -> io::Result<File> {
     io::copy(&mut OpenOptions::new().read(true).custom_flags(flags).open(file)?, &mut copy)?;
     copy.rewind().map(|()| copy)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holes_add_up_within_one_plugins_folder() {
+        let data = tempfile::tempdir().unwrap();
+        for name in ["a/1", "a/2", "b/1"] {
+            let path = data.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::File::create(path).unwrap().set_len(600 << 20).unwrap();
+        }
+        let (entries, mut holes) = (walkdir::WalkDir::new(data.path()).sort_by_file_name(), 0);
+        let entries = entries.into_iter().map(Result::unwrap);
+        let flawed = entries.filter(|entry| flaw_of(entry, entry.path(), &mut holes).is_some());
+        assert_eq!(Vec::from_iter(flawed.map(DirEntry::into_path)), [data.path().join("a/2")]);
+    }
+}

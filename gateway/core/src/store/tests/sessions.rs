@@ -7,6 +7,7 @@ on_both![
     a_summary_replaces_the_history_but_not_what_a_turn_has_done,
     pruning_shortens_a_history_and_keeps_its_taint,
     pruning_spares_an_unfinished_turn,
+    an_unused_session_that_takes_many_steps_is_pruned_whole,
     a_clock_that_jumps_ahead_deletes_nothing,
     replacements_keep_their_order_and_go_with_their_session
 ];
@@ -76,6 +77,18 @@ async fn pruning_spares_an_unfinished_turn(location: &Location) {
     store.discard(id..=id).await.unwrap();
     prune(&store).await;
     assert_eq!(store.turn_so_far(&turn_of(id)).await.unwrap(), []);
+}
+
+async fn an_unused_session_that_takes_many_steps_is_pruned_whole(location: &Location) {
+    let store = location.open().await;
+    for agent in (0..120).map(|number| number.to_string()) {
+        store.append(TurnRef { agent: &agent, ..THREAD }, &messages()[..2]).await.unwrap();
+    }
+    run(&store, "UPDATE sessions SET used_at = 1").await;
+    store.append(TurnRef { session: "used", ..THREAD }, &messages()[2..]).await.unwrap();
+    prune(&store).await;
+    assert_eq!(store.turn_so_far(THREAD.turn).await.unwrap(), messages()[2..]);
+    assert_eq!(store.sessions_under("").await.unwrap(), ["used"]);
 }
 
 async fn a_clock_that_jumps_ahead_deletes_nothing(location: &Location) {
