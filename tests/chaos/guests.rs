@@ -24,21 +24,6 @@ const START_UP: Duration = Duration::from_secs(20);
 const SPENDINGS: usize = 3;
 const OVER_BUDGET: &str = "enough";
 
-pub const MODEL_CODE: &str = r#"
-    @plugin.model
-    async def mirror(call):
-        await asyncio.sleep(random.uniform(0.02, 0.4))
-        files = [base64.b64decode(file["data"]).decode() for it in call.messages for file in it.get("attachments", [])]
-        heard = [line for it in call.messages if it["role"] == "user" for line in it["content"].splitlines()]
-        text = [line for line in heard if line and not line.startswith("[")][-1]
-        if call.messages[-1]["role"] == "user" and text.startswith("keep"):
-            return {"tool_calls": [{"function": {"name": "remember", "arguments": {"text": text}}}]}
-        if call.messages[-1]["role"] == "user" and text == "find":
-            return {"tool_calls": [{"function": {"name": "memory_search", "arguments": {"query": "secret"}}}]}
-        secrets = sorted(set(re.findall(r"secret-(\d+)", json.dumps([call.messages, files], default=str))))
-        return json.dumps({"text": text, "secrets": secrets, "files": len(files), "heard_quiet": "quiet" in heard})
-"#;
-
 #[derive(Clone, Debug, Deserialize)]
 pub struct GuestDelivery {
     pub to: String,

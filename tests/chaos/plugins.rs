@@ -1,9 +1,7 @@
-//! The plugins. Each records what it does and when, and sleeps a little so that faults hit calls in flight.
-//!
-//! A message's text is `CONVERSATION/NUMBER`. Every odd one has the tool called on that text, which the
-//! policy allows unless it ends in 7.
+//! Sets up the plugins, whose code is `fixtures/plugins/chaos.rs`, and reads their results.
 
-use gateway_tests::TestGateway;
+use gateway_tests::{TestGateway, binary};
+use serde_json::json;
 
 use crate::guests;
 
@@ -29,62 +27,6 @@ const CONFIG: &str = "
     limits.restart_max = '1s'
     limits.history = 1000
     limits.turns_per_minute = 1000";
-
-const IMPORTS: &str = "\n    import asyncio, base64, hmac, json, random, time";
-
-const CHANNEL_CODE: &str = r#"
-    @plugin.channel("post")
-    class Post(Channel):
-        async def authenticate(self, webhook):
-            expected = hmac.new(webhook.config["secret"].encode(), webhook.body, "sha256").hexdigest()
-            return hmac.compare_digest(expected, webhook.header("x-signature") or "")
-
-        async def parse(self, webhook):
-            message = webhook.json()
-            files = [Attachment(data=pdf.encode()) for pdf in [message.pop("pdf", None)] if pdf]
-            return [Message(**message, attachments=files)]
-
-        async def deliver(self, delivery):
-            if delivery.config.get("guests"):
-                return note("guests", {"at": time.time(), "to": delivery.to, "key": delivery.key, "text": delivery.text})
-            reply = json.loads(delivery.text)
-            note("deliveries", {"at": time.time(), "to": delivery.to, "key": delivery.key, "reply": reply})
-            await asyncio.sleep(random.uniform(0, 0.1))
-"#;
-
-const MODEL_CODE: &str = r#"
-    @plugin.model
-    async def brain(call):
-        heard = [it["content"] for it in call.messages if it["role"] == "user"]
-        said = [json.loads(it["content"])["text"] for it in call.messages if it["role"] == "assistant" and it.get("content")]
-        text, last, thinking = heard[-1], call.messages[-1], random.uniform(0.02, 0.4)
-        result = last["content"] if last["role"] == "tool" else None
-        note("requests", {"at": time.time(), "text": text, "thinking": thinking, "result": result})
-        await asyncio.sleep(thinking)
-        conversation, number = text.split("/")
-        if result is None and int(number) % 2:
-            return {"tool_calls": [{"function": {"name": "charge", "arguments": {"text": text}}}]}
-        earlier = [f"{conversation}/{it}" for it in range(int(number))]
-        return json.dumps({"text": text, "result": result, "is_history_whole": heard[:-1] == said == earlier})
-"#;
-
-const POLICY_CODE: &str = r#"
-    @plugin.policy(tools=["charge"])
-    async def warden(call):
-        await asyncio.sleep(random.uniform(0, 0.05))
-        if call.args["text"].endswith("7"):
-            return Decision.deny("never a seven")
-        note("allows", {"at": time.time(), "text": call.args["text"]})
-        return Decision.allow()
-"#;
-
-const TOOL_CODE: &str = r#"
-    @plugin.tool
-    async def charge(text: str):
-        note("runs", {"at": time.time(), "text": text})
-        await asyncio.sleep(random.uniform(0, 0.2))
-        return f"charged {text}"
-"#;
 
 /// What the model was told of its call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -113,13 +55,9 @@ pub fn is_forbidden(text: &str) -> bool {
 
 pub async fn test_gateway(rounds: u32) -> TestGateway {
     let gateway = TestGateway::new(&[]).await;
-    for (name, code) in [
-        (CHANNEL, CHANNEL_CODE),
-        (MODEL, &[MODEL_CODE, guests::MODEL_CODE].concat()),
-        (POLICY, POLICY_CODE),
-        (TOOL, TOOL_CODE),
-    ] {
-        gateway.plugin(name, &format!("{IMPORTS}{code}"));
+    for (name, role) in [(CHANNEL, "channel"), (MODEL, "model"), (POLICY, "policy"), (TOOL, "tool")] {
+        let manifest = json!({"name": name, "command": [binary("chaos-fixture"), role]});
+        gateway.home.write(&format!("plugins/{name}/manifest.json"), manifest.to_string());
     }
     gateway.config(&format!("{CONFIG}\n{}", guests::config(rounds)));
     gateway
