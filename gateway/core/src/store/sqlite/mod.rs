@@ -81,7 +81,7 @@ impl Sqlite {
             writer: Writer::new(driver::connect(path)?)?,
             checkpointing: Default::default(),
         };
-        sqlite.writer.run_alone(|connection| connection.execute_batch(PRAGMAS)).await?;
+        sqlite.writer.configure(PRAGMAS).await?;
         migrate(super::Transaction::Sqlite(sqlite.writer.begin().await?), migrations).await.map(|()| sqlite)
     }
 

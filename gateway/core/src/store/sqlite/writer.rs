@@ -109,6 +109,20 @@ impl Writer {
         .await?
     }
 
+    /// Switching a new file to WAL takes a lock that SQLite does not wait for, whatever its busy timeout.
+    pub async fn configure(&self, pragmas: &'static str) -> Result<()> {
+        let began = Instant::now();
+        self.run_alone(move |connection| {
+            loop {
+                match connection.execute_batch(pragmas) {
+                    Err(error) if should_retry(&error, began) => std::thread::sleep(BUSY_RETRY),
+                    outcome => return outcome,
+                }
+            }
+        })
+        .await
+    }
+
     /// Once a write has failed, as on a full disk, this fails until a write as large as `probe` works again.
     pub async fn check(&self, probe: Statement) -> Result<()> {
         if self.has_failed.load(Relaxed) {
@@ -136,11 +150,9 @@ impl Writer {
         let (savepoint, began) = (Savepoint { group, is_released: false }, Instant::now());
         while savepoint.group.connection()?.is_autocommit() {
             let outcome = execute(savepoint.group.connection()?, begin);
-            let is_busy =
-                outcome.as_ref().is_err_and(|it| it.sqlite_error_code() == Some(ErrorCode::DatabaseBusy));
-            match is_busy && began.elapsed() < BUSY_TIMEOUT {
-                true => tokio::time::sleep(BUSY_RETRY).await,
-                false => outcome.inspect_err(|_| self.has_failed.store(true, Relaxed))?,
+            match outcome {
+                Err(error) if should_retry(&error, began) => tokio::time::sleep(BUSY_RETRY).await,
+                outcome => outcome.inspect_err(|_| self.has_failed.store(true, Relaxed))?,
             }
         }
         execute(savepoint.group.connection()?, "SAVEPOINT member")?;
@@ -254,6 +266,10 @@ impl Group {
     }
 }
 
+fn should_retry(error: &rusqlite::Error, began: Instant) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && began.elapsed() < BUSY_TIMEOUT
+}
+
 fn abandoned() -> Error {
     driver::failure("the transaction has been rolled back")
 }
@@ -302,6 +318,20 @@ mod tests {
         assert_eq!(stored().await, Vec::from_iter((2..30).step_by(3)));
         // No write lock is left behind.
         Store::open(&folder.path().join("gateway.db")).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_new_store_waits_for_another_process_that_is_creating_it() {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("gateway.db");
+        let other = Connection::open(&path).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let mut opening = Box::pin(Store::open(&path));
+        assert!(tokio::time::timeout(BUSY_RETRY * 50, &mut opening).await.is_err());
+        drop(other);
+        let mode = sql::query_scalar("PRAGMA journal_mode");
+        let mode: String = mode.fetch_one(&opening.await.unwrap().readers()).await.unwrap();
+        assert_eq!(mode, "wal");
     }
 
     #[tokio::test]
