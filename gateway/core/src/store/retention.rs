@@ -14,7 +14,7 @@ const BATCH: usize = 10_000;
 const PRUNED_AT: &str = "SELECT CAST(value AS BIGINT) FROM properties WHERE name = 'pruned_at'";
 
 /// A table, the column by which its rows are deleted, and how many of that column's values one step may take.
-struct Rows(&'static str, &'static str, usize);
+pub(super) struct Rows(pub &'static str, pub &'static str, pub usize);
 
 pub struct Retention {
     pub messages: Duration,
@@ -101,7 +101,7 @@ impl Store {
     }
 
     /// Finds the rows without the write lock, and then deletes a few at a time, so that no other write waits long.
-    async fn delete_in_steps(
+    pub(super) async fn delete_in_steps(
         &self,
         Rows(table, key, step): Rows,
         condition: &str,

@@ -149,15 +149,15 @@ impl Messaging {
         match outcome {
             Ok(handled) => {
                 self.finish(queued.id, &handled).await;
-                if !queued.body.attachments.is_empty() {
-                    // If this fails, the next pruning does it.
-                    _ = self.store.delete_used_inbox_files().await;
-                }
                 if mailbox == Mailbox::Urgent {
                     self.workers.nudge(conversation);
                 }
                 if matches!(handled, Handled::Answered(_, replies) if !replies.is_empty()) {
                     self.wake(Mailbox::Outbox, conversation.clone());
+                }
+                if !queued.body.attachments.is_empty() {
+                    // If this fails, the next pruning does it.
+                    _ = self.store.delete_used_inbox_files().await;
                 }
             }
             Err(error) => Box::pin(self.fail(&queued, &error, (mailbox, conversation), &config)).await?,

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::NewMessage;
 use crate::{
     base::error::Result,
-    store::{Store, Transaction, sql},
+    store::{Store, Transaction, retention::Rows, sql},
 };
 
 /// It is committed together with its message, and not at all if that is a repeat.
@@ -41,9 +41,7 @@ impl Store {
     /// Deletes the files of all messages that have been answered or dropped.
     pub async fn delete_used_inbox_files(&self) -> Result<()> {
         // Given a join, PostgreSQL may read every finished message.
-        let delete =
-            "DELETE FROM inbox_files WHERE (SELECT state FROM mail WHERE mail.id = message) = 'done'";
-        sql::query(delete).execute(&self.writer()).await?;
-        Ok(())
+        let is_used = "(SELECT state FROM mail WHERE mail.id = message) = 'done'";
+        self.delete_in_steps(Rows("inbox_files", "id", 2), is_used, Vec::new()).await
     }
 }

@@ -118,10 +118,12 @@ async fn pruning_takes_finished_messages_and_leaves_waiting_and_dead_ones(locati
 
 async fn only_the_files_of_finished_messages_are_deleted(location: &Location) {
     let store = location.open().await;
-    let files = [0, 1].map(|message| InboxFile { id: message.to_string(), message, data: "bytes".into() });
-    store.receive_with_files(&[message("1"), message("2")], files.into(), 9).await.unwrap();
+    let files = (0..6).map(|id| InboxFile { id: id.to_string(), message: id / 5, data: "bytes".into() });
+    store.receive_with_files(&[message("1"), message("2")], files.collect(), 9).await.unwrap();
     store.finish(next(&store, Mailbox::Inbox).await.unwrap().id, &EntryChange::default()).await.unwrap();
     store.delete_used_inbox_files().await.unwrap();
-    assert_eq!(store.inbox_file("0").await.unwrap(), None);
-    assert_eq!(store.inbox_file("1").await.unwrap(), Some(b"bytes".into()));
+    for id in 0..5 {
+        assert_eq!(store.inbox_file(&id.to_string()).await.unwrap(), None);
+    }
+    assert_eq!(store.inbox_file("5").await.unwrap(), Some(b"bytes".into()));
 }
